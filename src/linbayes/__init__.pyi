@@ -1,0 +1,30 @@
+from .core.errors import ConvergenceError as ConvergenceError
+from .core.errors import DivergenceError as DivergenceError
+from .core.errors import IdentifiabilityError as IdentifiabilityError
+from .core.errors import InputError as InputError
+from .core.errors import LimitError as LimitError
+from .core.errors import LinbayesError as LinbayesError
+from .core.errors import LinbayesWarning as LinbayesWarning
+from .core.errors import MissingExtraError as MissingExtraError
+from .core.errors import ModelFileError as ModelFileError
+from .core.errors import SeparationError as SeparationError
+from .core.gaussian import Gaussian as Gaussian
+from .core.summary_table import SummaryTable as SummaryTable
+from .data.scan import scan as scan
+from .data.tables import read_table as read_table
+from .filters import LMS as LMS
+from .filters import NLMS as NLMS
+from .filters import RLS as RLS
+from .filters import AffineProjection as AffineProjection
+from .filters import FrequencyDomainLMS as FrequencyDomainLMS
+from .filters import Kalman as Kalman
+from .filters import stable_step as stable_step
+from .filters import wiener as wiener
+from .inference.laplace import laplace as laplace
+from .inference.priors import Normal as Normal
+from .models.curve import fit_curve as fit_curve
+from .models.loading import load as load
+from .models.logistic import BayesianLogisticRegression as BayesianLogisticRegression
+from .optimize.minimize import minimize as minimize
+
+__version__: str

@@ -1,0 +1,5 @@
+"""`python -m linbayes`."""
+
+from linbayes.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Errors, the Gaussian, summaries, threads and compilation."""

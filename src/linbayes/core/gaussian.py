@@ -1,0 +1,103 @@
+"""The Gaussian that serves as prior, posterior and class density."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+from scipy.special import ndtri
+
+from linbayes.core.errors import InputError
+from linbayes.core.records import check_shapes, record
+from linbayes.core.typing import Array, Seed
+
+
+@record
+class Gaussian:
+    """N(mean, factor factorᵀ), with `factor` lower triangular, or 1-D for independent parameters.
+
+    >>> Gaussian.from_cov([0.0, 1.0], [[4.0, 1.0], [1.0, 1.0]]).sd
+    array([2., 1.])
+    """
+
+    mean: Array
+    factor: Array
+    names: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mean", np.asarray(self.mean, float))
+        object.__setattr__(self, "factor", np.asarray(self.factor, float))
+        size = self.mean.size
+        check_shapes(
+            mean=(self.mean, (size,)), factor=(self.factor, (size,) * (1 if self.is_diagonal else 2))
+        )
+
+    @classmethod
+    def from_cov(cls, mean: Any, cov: Any, names: tuple[str, ...] | None = None) -> Gaussian:
+        cov = np.asarray(cov, float)
+        return cls(mean, np.sqrt(cov) if cov.ndim == 1 else np.linalg.cholesky(cov), names)
+
+    @classmethod
+    def from_precision(cls, mean: Any, precision: Any, names: tuple[str, ...] | None = None) -> Gaussian:
+        """Raises `numpy.linalg.LinAlgError` unless the precision is positive definite."""
+        precision = np.asarray(precision, float)
+        if precision.ndim == 1:
+            return cls(mean, precision**-0.5, names)
+        # Factoring in reverse order gives precision = UᵀU with U lower triangular, and then factor = U⁻¹.
+        root = np.linalg.cholesky(precision[::-1, ::-1])
+        return cls(mean, np.ascontiguousarray(lapack.dtrtri(root, lower=1)[0].T[::-1, ::-1]), names)
+
+    @classmethod
+    def from_root(cls, mean: Any, root: Array, names: tuple[str, ...] | None = None) -> Gaussian:
+        """From any matrix with cov = root rootᵀ and no fewer columns than rows, without squaring it."""
+        factor = np.linalg.qr(root.T, mode="r").T
+        return cls(mean, factor * np.where(np.diag(factor) < 0, -1, 1), names)
+
+    @property
+    def is_diagonal(self) -> bool:
+        return self.factor.ndim == 1
+
+    @cached_property
+    def cov(self) -> Array:
+        return np.diag(self.factor**2) if self.is_diagonal else self.factor @ self.factor.T
+
+    @cached_property
+    def sd(self) -> Array:
+        return self.factor if self.is_diagonal else np.sqrt(np.einsum("ij,ij->i", self.factor, self.factor))
+
+    @property
+    def log_normaliser(self) -> float:
+        """(d/2) ln 2π + ½ ln det cov."""
+        diagonal = self.factor if self.is_diagonal else np.diag(self.factor)
+        return float(len(self.mean) * np.log(2 * np.pi) / 2 + np.log(diagonal).sum())
+
+    def times_cov(self, vector: Array) -> Array:
+        return self.factor**2 * vector if self.is_diagonal else self.factor @ (vector @ self.factor)
+
+    def sample(self, n: int, random_state: Seed = None) -> Array:
+        """n draws, one a row."""
+        noise = np.random.default_rng(random_state).standard_normal((n, len(self.mean)))
+        return self.mean + (noise * self.factor if self.is_diagonal else noise @ self.factor.T)
+
+    def logpdf(self, x: Any) -> Array:
+        """The log density at a point, or at each row of `x`."""
+        centred = np.asarray(x, float) - self.mean
+        if self.is_diagonal:
+            white = centred / self.factor
+        else:
+            white = solve_triangular(self.factor, centred.T, lower=True, check_finite=False).T
+        return -0.5 * (white**2).sum(axis=-1) - self.log_normaliser
+
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """Each parameter's central interval."""
+        half = -ndtri(tail(level)) * self.sd
+        return self.mean - half, self.mean + half
+
+
+def tail(level: float) -> float:
+    """The probability on each side of a central interval."""
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    return (1 - level) / 2

@@ -1,0 +1,33 @@
+"""The one Numba decorator."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+# Full fastmath would remove NaN checks; these two flags keep them and still let sums vectorise.
+_REORDER = {"reassoc", "contract"}
+
+
+def kernel(function: Callable[..., Any] | None = None, *, exact: bool = False, inline: bool = False) -> Any:
+    """Compile a loop on first use, free of the GIL so that our own pool can run it.
+
+    `exact` keeps the written order of floating-point operations, which compensated sums need.
+    Numba's cache notices changes to a kernel's own file only, so keep a kernel and its helpers together.
+    Importing Numba takes a while: import modules of kernels where they are first needed.
+    """
+    if function is None:
+        return functools.partial(kernel, exact=exact, inline=inline)
+    import numba
+
+    compiled = numba.njit(
+        function,
+        nogil=True,
+        error_model="numpy",
+        fastmath=False if exact else _REORDER,
+        inline="always" if inline else "never",
+    )
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # no writable cache folder: compile in each process
+        return compiled
+    return compiled

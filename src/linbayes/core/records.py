@@ -1,0 +1,26 @@
+"""Immutable plain data, which is all that a model file may hold."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, dataclass_transform
+
+from linbayes.core.errors import InputError
+
+Class = TypeVar("Class", bound=type)
+
+RECORDS: dict[str, type] = {}
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
+def record(cls: Class) -> Class:
+    """A frozen dataclass that model files can hold. Its name and its fields' names are part of the format."""
+    if cls.__name__ in RECORDS and RECORDS[cls.__name__].__module__ != cls.__module__:
+        raise TypeError(f"Two records are named {cls.__name__}.")
+    RECORDS[cls.__name__] = dataclass(frozen=True, eq=False)(cls)
+    return cls
+
+
+def check_shapes(**expected: tuple[Any, tuple[int, ...]]) -> None:
+    """Compiled loops check no bounds, so a record that feeds one checks its arrays when it is built."""
+    for name, (array, shape) in expected.items():
+        if array.shape != shape:
+            raise InputError(f"{name} has shape {array.shape}, not {shape}.")

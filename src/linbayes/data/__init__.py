@@ -1,0 +1,1 @@
+"""From users' tables, arrays and files to blocks of numbers."""

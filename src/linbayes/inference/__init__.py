@@ -1,0 +1,1 @@
+"""The mathematics of the models: priors, likelihoods and posteriors."""

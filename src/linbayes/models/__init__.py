@@ -1,0 +1,1 @@
+"""The estimators: validation and state, no mathematics."""

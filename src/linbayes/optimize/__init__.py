@@ -1,0 +1,1 @@
+"""One descent loop, with its directions and step rules."""

@@ -1,0 +1,1 @@
+"""Comparisons, figures, the HTML page and ONNX."""

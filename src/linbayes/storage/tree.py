@@ -1,0 +1,73 @@
+"""Plain data and records, to and from JSON with the arrays set aside."""
+
+import dataclasses
+import datetime as dt
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.errors import InputTypeError
+from linbayes.core.records import RECORDS
+from linbayes.core.typing import Array
+
+_MOMENTS: dict[str, Any] = {"datetime": dt.datetime, "date": dt.date, "time": dt.time}
+
+
+def flatten(value: Any, arrays: list[Array]) -> Any:
+    """JSON for `value`. Anything but a scalar or a list is an object whose one key names its type."""
+    if isinstance(value, np.ndarray):
+        if value.dtype == object:
+            return {"objects": flatten(value.tolist(), arrays)}
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": repr(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return [flatten(item, arrays) for item in value]
+    if isinstance(value, tuple):
+        return {"tuple": flatten(list(value), arrays)}
+    if isinstance(value, Mapping):
+        return {"mapping": [flatten([key, item], arrays) for key, item in value.items()]}
+    if isinstance(value, Decimal):
+        return {"decimal": str(value)}
+    for name, kind in _MOMENTS.items():
+        if isinstance(value, kind):
+            return {name: value.isoformat()}
+    if RECORDS.get(type(value).__name__) is type(value):
+        names = [field.name for field in dataclasses.fields(value)]
+        return {type(value).__name__: {name: flatten(getattr(value, name), arrays) for name in names}}
+    if hasattr(value, "__array__"):
+        return flatten(np.asarray(value), arrays)
+    raise InputTypeError(f"A model file cannot hold a {type(value).__name__}; use numbers, text or arrays.")
+
+
+def rebuild(node: Any, arrays: list[Array]) -> Any:
+    """The inverse of `flatten`. It builds nothing but the types named here and registered records."""
+    if isinstance(node, list):
+        return [rebuild(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    [(kind, content)] = node.items()
+    match kind:
+        case "array":
+            return arrays[content]
+        case "objects":
+            return np.array(rebuild(content, arrays), dtype=object)
+        case "float":
+            return float(content)
+        case "decimal":
+            return Decimal(content)
+        case "tuple":
+            return tuple(rebuild(content, arrays))
+        case "mapping":
+            return dict(rebuild(content, arrays))
+        case _ if kind in _MOMENTS:
+            return _MOMENTS[kind].fromisoformat(content)
+    return RECORDS[kind](**{name: rebuild(item, arrays) for name, item in content.items()})
