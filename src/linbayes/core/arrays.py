@@ -1,0 +1,44 @@
+"""The few things that differ between NumPy and an array on a device."""
+
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.typing import Array
+
+
+def on_device(array: Any) -> bool:
+    """Whether this is another library's array (CuPy, PyTorch, any of the array API), to be used in place."""
+    return (
+        hasattr(array, "__dlpack_device__") and hasattr(array, "device") and not isinstance(array, np.ndarray)
+    )
+
+
+def namespace(array: Array) -> Any:
+    if isinstance(array, np.ndarray | np.generic):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
+
+
+def to_host(array: Any) -> Any:
+    if not on_device(array):
+        return array
+    from array_api_compat import is_cupy_array, is_torch_array, to_device
+
+    if is_cupy_array(array) or is_torch_array(array):
+        return np.asarray(to_device(array, "cpu"))
+    return np.from_dlpack(array, device="cpu")
+
+
+def beside(array: Array, like: Array) -> Array:
+    """`array` on the device that `like` is on."""
+    if isinstance(like, np.ndarray) or not on_device(like):
+        return to_host(array)
+    return namespace(like).asarray(array if on_device(array) else np.array(array), device=like.device)
+
+
+def as_float(array: Array) -> Array:
+    xp = namespace(array)
+    return xp.astype(array, xp.float64, copy=False)

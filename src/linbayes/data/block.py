@@ -1,0 +1,136 @@
+"""A run of rows as numbers, the unit that every fold sees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from linbayes.core.arrays import beside, namespace, on_device, to_host
+from linbayes.core.errors import InputError
+from linbayes.core.typing import Array
+from linbayes.data.schema import MISSING, Schema, positions
+
+_CACHED_CELLS = 1 << 18
+_DEVICE_CELLS = 1 << 26
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    schema: Schema
+    numbers: Array  # (rows, numeric columns), as given: any real dtype and order, CSR, or on a device; NaN is missing
+    codes: Array  # (categorical columns, rows): positions among the schema's levels, MISSING or UNSEEN
+    texts: tuple[Any, ...] = ()  # a Polars series for each text column
+    target: Array | None = None  # class codes or MISSING; or float64 with NaN
+    weight: Array | None = None
+    start: int = 0  # for messages: the number of rows before this block...
+    origin: str = ""  # ...in this file or partition
+
+    def __len__(self) -> int:
+        return int(self.numbers.shape[0])
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.numbers, sparse.csr_array)
+
+    def split(self) -> list[Block]:
+        """Views that fit a processor's cache. The cut depends on the data alone, never on the machine."""
+        rows, width = self.numbers.shape
+        if self.is_sparse:  # each block's gradient is as long as a row, so a block must be worth that
+            size = max(256, min(1 << 16, max(_CACHED_CELLS, 12 * width) * rows // max(self.numbers.nnz, 1)))
+        elif on_device(self.numbers):
+            size = max(1024, _DEVICE_CELLS // width)
+        else:
+            size = max(min(1000, 8 * _CACHED_CELLS // max(width, 1)), 16, _CACHED_CELLS // max(width, 16))
+        if rows <= size:
+            return [self] if rows else []
+        size = -(-rows // -(-rows // size))
+        return [self.between(first, min(first + size, rows)) for first in range(0, rows, size)]
+
+    def between(self, first: int, last: int) -> Block:
+        return Block(
+            self.schema,
+            _csr_view(self.numbers, first, last) if self.is_sparse else self.numbers[first:last, :],
+            self.codes[:, first:last],
+            tuple(text[first:last] for text in self.texts),
+            None if self.target is None else self.target[first:last],
+            None if self.weight is None else self.weight[first:last],
+            self.start + first,
+            self.origin,
+        )
+
+    def take(self, rows: Array) -> Block:
+        def pick(array: Any) -> Any:
+            if on_device(array):
+                return namespace(array).take(array, beside(rows, array), axis=0)
+            return None if array is None else array[rows]
+
+        texts = tuple(text.gather(rows) for text in self.texts)
+        return Block(
+            self.schema, pick(self.numbers), self.codes[:, rows], texts, pick(self.target), pick(self.weight)
+        )
+
+    def aligned(self, schema: Schema, loosely: bool = False) -> Block:
+        """The same rows in the codes and columns of `schema`."""
+        own = self.schema
+        if own is schema:
+            return self
+        codes = np.full((len(schema.category_at), len(self)), MISSING, np.int32)
+        own_codes = dict(zip(own.category_at, self.codes, strict=True))
+        for row, at in enumerate(schema.category_at):
+            if at in own_codes:
+                positions(own.levels[at], schema.levels[at], loosely).take(own_codes[at], out=codes[row])
+        numbers = self.numbers
+        if not np.array_equal(own.number_at, schema.number_at):
+            numbers = np.full((len(self), len(schema.number_at)), np.nan, order="F")
+            _, here, there = np.intersect1d(own.number_at, schema.number_at, return_indices=True)
+            shared = self.numbers[:, here]
+            numbers[:, there] = shared.toarray() if self.is_sparse else shared
+        target = self.target
+        if target is not None and own.classes is not None and schema.classes is not None:
+            lookup = np.maximum(positions(own.classes.tolist(), schema.classes.tolist()), MISSING)
+            if not np.array_equal(lookup[:-1], np.arange(len(own.classes))):
+                target = beside(lookup[to_host(target)], target)
+        return replace(self, schema=schema, numbers=numbers, codes=codes, target=target)
+
+    def where(self, row: int) -> str:
+        return (
+            f"row {self.start + row}" + (f" of {self.origin}" if self.origin else "") + " (counting from 0)"
+        )
+
+    def refuse_infinities(self) -> None:
+        """Call when a result is not finite: raises if the cause is an infinite cell."""
+        if self.is_sparse:
+            cells = self.numbers.tocoo()
+            rows, columns = (index[np.isinf(cells.data)] for index in cells.coords)
+        else:
+            rows, columns = np.nonzero(np.isinf(to_host(self.numbers)))
+        if len(rows):
+            name = self.schema.name(self.schema.number_at[columns[0]])
+            raise InputError(
+                f"Column {name!r} holds infinity in {self.where(rows[0])}. Give it a number, or leave it empty."
+            )
+
+
+def no_codes(rows: int) -> Array:
+    return np.empty((0, rows), np.int32)
+
+
+def blank(schema: Schema) -> Block:
+    """One row of missing cells."""
+    import polars as pl
+
+    numbers = np.full((1, len(schema.number_at)), np.nan)
+    codes = np.full((len(schema.category_at), 1), MISSING, np.int32)
+    return Block(schema, numbers, codes, tuple(pl.Series([None], dtype=pl.String) for _ in schema.text_at))
+
+
+def _csr_view(matrix: Any, first: int, last: int) -> Any:
+    """Rows of a CSR matrix without the copy that slicing, or the constructor, would make."""
+    view = sparse.csr_array((last - first, matrix.shape[1]), dtype=matrix.dtype)
+    cells = slice(matrix.indptr[first], matrix.indptr[last])
+    view.data, view.indices = matrix.data[cells], matrix.indices[cells]
+    view.indptr = matrix.indptr[first : last + 1] - matrix.indptr[first]
+    return view

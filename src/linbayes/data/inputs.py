@@ -1,0 +1,94 @@
+"""The door for all data: whatever a user passes becomes a source of blocks in one schema."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from linbayes.core.arrays import beside, on_device, to_host
+from linbayes.core.errors import InputError, LinbayesWarning, listed
+from linbayes.core.typing import Array, Data
+from linbayes.data.block import Block
+from linbayes.data.census import Census
+from linbayes.data.frames import is_instance
+from linbayes.data.reading import Reader
+from linbayes.data.scan import Scan, read_lazy_frame
+from linbayes.data.schema import UNSEEN, Schema, positions
+from linbayes.data.source import Device, Memory, Source
+
+
+def for_training(
+    reader: Reader, X: Data, y: Data, weight: Data = None, classes: Data = None, forgetting: float = 1.0
+) -> tuple[Source, Census]:
+    """The rows and their census, both in the union of their own schema, the reader's known one, and `classes`."""
+    if y is None:
+        raise InputError(f"{reader.model} requires y to be passed, but the target y is None.")
+    source = _elsewhere(reader, X, y, weight)
+    if source is None:
+        block = reader(X, y, weight)
+        source = _in_place(block if forgetting == 1 else _faded(block, forgetting))
+    elif forgetting != 1:
+        raise InputError("forgetting needs rows in memory and in order. Pass them to partial_fit in batches.")
+    census = source.fold(Census.of)
+    if census is None:
+        raise InputError("Found 0 sample(s): X has no rows, while a minimum of 1 is required.")
+    if census.weight == 0 and reader.known is None:
+        raise InputError("Every sample weight is zero; at least one row must count.")
+    census = census.pruned()
+    schema = census.schema if reader.known is None else reader.known + census.schema
+    if classes is not None:
+        schema += replace(schema, classes=np.unique(np.asarray(classes)))
+    return source.map(lambda block: block.aligned(schema)), census.aligned(schema)
+
+
+def over_rows(model: str, schema: Schema, X: Data, function: Callable[[Block], Array]) -> Array:
+    """`function` of each block of X, read as `schema` says, with one warning for all unseen levels."""
+    unseen: dict[str, set[object]] = {}
+
+    def align(block: Block) -> Block:
+        aligned = block.aligned(schema, loosely=True)
+        if aligned.codes.size and aligned.codes.min() == UNSEEN:
+            for at, levels in block.schema.levels.items():
+                codes = positions(levels, schema.levels.get(at, levels), loosely=True)
+                if new := {level for level, code in zip(levels, codes, strict=False) if code == UNSEEN}:
+                    unseen.setdefault(schema.name(at), set()).update(list(new)[:4])
+        return aligned
+
+    reader = Reader(model, known=schema)
+    source = _elsewhere(reader, X, None, None)
+    source = _in_place(align(reader(X))) if source is None else source.map(align)
+    result = source.collect(function, schema)
+    if unseen:
+        found = "; ".join(f"{name!r} has {listed(sorted(map(str, new))[:4])}" for name, new in unseen.items())
+        warnings.warn(f"Levels unseen in training count as unknown: {found}.", LinbayesWarning, stacklevel=4)
+    return result
+
+
+def _elsewhere(reader: Reader, X: Data, y: Data, weight: Data) -> Source | None:
+    """The source for rows that are not in this process's memory."""
+    if isinstance(X, np.ndarray):
+        return None
+    if isinstance(X, Scan):
+        return X.read(reader, y, weight)
+    if is_instance(X, "polars", "LazyFrame"):
+        return read_lazy_frame(X, reader, y, weight)
+    if hasattr(X, "__dask_graph__"):
+        from linbayes.data.cluster import read_collection
+
+        return read_collection(X, reader, y, weight)
+    return None
+
+
+def _in_place(block: Block) -> Source:
+    return Device(block.split()) if on_device(block.numbers) else Memory(block.split())
+
+
+def _faded(block: Block, forgetting: float) -> Block:
+    """A row keeps λ of its weight per later row, and a weight of k is k rows: λ^later (1 − λ^k) / (1 − λ)."""
+    weight = np.ones(len(block)) if block.weight is None else to_host(block.weight)
+    later = np.cumsum(weight[::-1])[::-1] - weight
+    faded = forgetting**later * -np.expm1(weight * np.log(forgetting)) / (1 - forgetting)
+    # A row that has faded beyond float64 still shows its levels and its class.
+    faded = np.where(weight > 0, np.maximum(faded, 1e-200), 0)
+    return replace(block, weight=beside(faded, block.numbers))

@@ -1,0 +1,120 @@
+"""What all estimators share: reading rows, the fitted state, saving, and the methods that follow from scores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError as SklearnNotFittedError
+
+from linbayes.core.arrays import to_host
+from linbayes.core.errors import LinbayesError
+from linbayes.core.typing import Array, Data, FilePath
+from linbayes.data.block import Block
+from linbayes.data.inputs import over_rows
+from linbayes.data.schema import Schema
+from linbayes.storage import archive
+
+
+class NotFittedError(LinbayesError, SklearnNotFittedError):
+    """The model has no rows yet."""
+
+
+class Estimator(BaseEstimator):
+    """All that a fit learns is one immutable record with a `schema`, assigned last: a failed call changes nothing."""
+
+    _state: Any = None
+
+    @property
+    def _fitted(self) -> Any:
+        if self._state is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    @property
+    def schema_(self) -> Schema:
+        """The columns as they were read: their names, kinds and levels, and the target's name."""
+        return self._fitted.schema
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.schema_.width
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if self.schema_.names is None:
+            raise AttributeError("feature_names_in_: the model was fitted on an array.")
+        return np.array(self.schema_.names, object)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model to a file that `lb.load` opens. It holds no code and no training rows."""
+        archive.write(path, type(self).__name__, {"parameters": self.get_params(), "state": self._fitted})
+
+    @classmethod
+    def _restore(cls, content: dict[str, Any]) -> Self:
+        model = cls(**content["parameters"])
+        model._state = content["state"]
+        model._check_state()
+        return model
+
+    def _check_state(self) -> None:
+        """Raise unless a loaded state is whole."""
+        from linbayes.data.block import blank
+
+        self._predict_block(blank(self.schema_))
+
+    def _predict_block(self, block: Block) -> Array:
+        raise NotImplementedError
+
+    def _over_rows(self, X: Data, function: Callable[[Block], Array]) -> Array:
+        return over_rows(type(self).__name__, self.schema_, X, function)
+
+    def _truth(self, X: Data, y: Data) -> Data:
+        """`y`, or the column of X that it names."""
+        return to_host(X[y] if isinstance(y, str) else y)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._state is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Estimator):
+    """A classifier supplies `_log_proba` of a block, and inherits every way to predict."""
+
+    @property
+    def classes_(self) -> Array:
+        return self.schema_.classes
+
+    def predict_log_proba(self, X: Data) -> Array:
+        """ln p(class | row), finite however far the row is from the training data."""
+        return self._over_rows(X, self._log_proba)
+
+    def predict_proba(self, X: Data) -> Array:
+        """p(class | row), with a column for each of `classes_`."""
+        return self._over_rows(X, self._proba)
+
+    def predict(self, X: Data) -> Array:
+        """The most probable class."""
+        return self._over_rows(X, self._predict_block)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of rows predicted correctly."""
+        from sklearn.metrics import accuracy_score
+
+        predicted = np.asarray(to_host(self.predict(X)))
+        return float(accuracy_score(np.asarray(self._truth(X, y)), predicted, sample_weight=sample_weight))
+
+    def _log_proba(self, block: Block) -> Array:
+        raise NotImplementedError
+
+    def _proba(self, block: Block) -> Array:
+        return np.exp(self._log_proba(block))
+
+    def _predict_block(self, block: Block) -> Array:
+        return self.classes_[self._proba(block).argmax(axis=1)]
