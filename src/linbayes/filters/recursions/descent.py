@@ -1,0 +1,170 @@
+"""LMS, NLMS and affine projection."""
+
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.jit import kernel
+from linbayes.core.typing import Array
+from linbayes.filters.recursions.common import (
+    TINY,
+    aligned,
+    at,
+    copy,
+    correlation,
+    dot,
+    learnt_only_noise,
+    power,
+    regulariser,
+)
+
+
+@kernel
+def lms(
+    line: Array, stride: int, d: Array, output: Array, error: Array, adapt: bool,
+    weights: Array, loudest: Array,
+    direction: Array, step: float, leakage: float, sign_error: bool,
+) -> None:  # fmt: skip
+    """w ← (1 − step leakage) w + step e conj(direction). A runaway error is marked as infinite."""
+    taps = len(weights)
+    w = aligned(taps, weights)
+    copy(weights, w)
+    keep, gain = 1.0, w.dtype.type(0)
+    for n in range(len(d) + 1):  # each pass applies the previous sample's update, so one more ends the block
+        last, now = n * stride, min(n + 1, len(d)) * stride
+        y = w.dtype.type(0)
+        for k in range(taps):
+            w[k] = keep * w[k] + gain * np.conj(at(direction, last + k))
+            y += w[k] * at(line, now + k)
+        if n == len(d):
+            break
+        e = d[n] - y
+        output[n], error[n] = y, e
+        if adapt:
+            keep, gain = 1 - step * leakage, step * (_sign(e) if sign_error else e)
+            loudest[0] = max(loudest[0], power(d[n]))
+            if power(e) > 1e6 * loudest[0] and not sign_error:
+                overshoots = step * np.vdot(direction[now : now + taps], line[now : now + taps]).real > 2
+                if overshoots or power(e) > 1e24 * loudest[0] > 0:
+                    error[n] = np.inf
+    copy(w, weights)
+
+
+@kernel
+def _sign(value: Any) -> Any:
+    if isinstance(value, complex):
+        return complex(np.sign(value.real), np.sign(value.imag))
+    return np.sign(value)
+
+
+@kernel
+def nlms(
+    line: Array, stride: int, d: Array, output: Array, error: Array, adapt: bool,
+    weights: Array, carried: Array, levels: Array,
+    step: float, fixed: float,
+) -> None:  # fmt: skip
+    """w ← w + step e conj(x) / (‖x‖² + δ), with δ `fixed`, or automatic if that is negative.
+
+    One pass over w takes the output and applies the previous sample's update. The output then lacks
+    gain × conj(previous x)·x, a running sum, so the pass need not wait for the previous division.
+    """
+    taps = len(weights)
+    w = aligned(taps, weights)
+    copy(weights, w)
+    gain, lagged, energy, rounding = carried[0], carried[1], carried[2].real, carried[3].real
+    for n in range(len(d)):
+        last, now = n * stride, (n + 1) * stride
+        oldest, newest = at(line, last), at(line, now + taps - 1)
+        lagged += np.conj(at(line, last + taps - 1)) * newest
+        energy += power(newest) - power(oldest)
+        rounding += energy
+        if stride != 1 or not 0 <= rounding <= 1e5 * energy:  # the running sums may have lost five digits
+            lagged = correlation(line, last, now, taps)
+            energy = rounding = correlation(line, now, now, taps).real
+        y = w.dtype.type(0)
+        for k in range(taps):
+            y += w[k] * at(line, now + k)
+            w[k] += gain * np.conj(at(line, last + k))
+        y += gain * lagged
+        e = d[n] - y
+        output[n], error[n] = y, e
+        lagged -= np.conj(oldest) * at(line, now)
+        gain = w.dtype.type(0)
+        if adapt:
+            delta = fixed if fixed >= 0 else regulariser(levels, energy, d[n], e, taps, 1)
+            if fixed < 0 and learnt_only_noise(levels, energy, d[n], e, 1):
+                w.fill(0)
+            elif energy > TINY:
+                gain = step * e / (energy + delta)
+    if stride != 1:
+        rounding = np.finfo(np.float64).max  # a signal that follows rows must start its sums afresh
+    carried[0], carried[1], carried[2], carried[3] = gain, lagged, energy, rounding
+    copy(w, weights)
+
+
+@kernel
+def affine_projection(
+    line: Array, stride: int, d: Array, output: Array, error: Array, adapt: bool,
+    weights: Array, rows: Array, gram: Array, errors: Array, cursor: Array, levels: Array,
+    step: float, fixed: float,
+) -> None:  # fmt: skip
+    """w ← w + step Xᴴ (X Xᴴ + δ I)⁻¹ e, over a ring X of the latest regressors and their errors e."""
+    order, taps = rows.shape
+    factor, gains = np.empty_like(gram), np.empty_like(errors)
+    for n in range(len(d)):
+        now = (n + 1) * stride
+        cursor[0] = slot = (cursor[0] + 1) % order
+        _remember(rows, gram, slot, line, now)
+        output[n] = dot(weights, line, now)
+        error[n] = e = d[n] - output[n]
+        errors[slot] = e if adapt else 0
+        if not adapt:
+            continue
+        energy, trace = gram[slot, slot].real, 0.0
+        for i in range(order):
+            trace += gram[i, i].real
+        delta = fixed if fixed >= 0 else regulariser(levels, energy, d[n], e, taps, 1)
+        delta = max(delta, 1e-12 * trace)  # a tone makes X Xᴴ singular
+        if fixed < 0 and learnt_only_noise(levels, energy, d[n], e, 1):
+            weights.fill(0)
+            errors.fill(0)
+        elif trace > TINY:
+            _solve(gram, delta, errors, factor, gains)
+            for i in range(order):
+                gain = step * gains[i]
+                errors[i] = (1 - step) * errors[i] + delta * gain  # the errors under the new weights
+                for k in range(taps):
+                    weights[k] += gain * np.conj(rows[i, k])
+
+
+@kernel
+def _remember(rows: Array, gram: Array, slot: int, line: Array, start: int) -> None:
+    for k in range(rows.shape[1]):
+        rows[slot, k] = at(line, start + k)
+    for i in range(len(rows)):
+        product = rows.dtype.type(0)
+        for k in range(rows.shape[1]):
+            product += rows[i, k] * np.conj(rows[slot, k])
+        gram[i, slot], gram[slot, i] = product, np.conj(product)
+
+
+@kernel
+def _solve(gram: Array, delta: float, right: Array, factor: Array, solution: Array) -> None:
+    """(gram + δ I)⁻¹ right, by elimination, which needs no pivots on a positive definite matrix."""
+    size = len(right)
+    for i in range(size):
+        for j in range(size):
+            factor[i, j] = gram[i, j]
+        factor[i, i] += delta
+        solution[i] = right[i]
+    for i in range(size):
+        factor[i, i] = 1 / factor[i, i].real
+        for j in range(i + 1, size):
+            multiple = factor[j, i] * factor[i, i]
+            solution[j] -= multiple * solution[i]
+            for k in range(i + 1, size):
+                factor[j, k] -= multiple * factor[i, k]
+    for i in range(size - 1, -1, -1):
+        for k in range(i + 1, size):
+            solution[i] -= factor[i, k] * solution[k]
+        solution[i] *= factor[i, i]

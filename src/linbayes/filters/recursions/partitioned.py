@@ -1,0 +1,152 @@
+"""Partitioned frequency-domain LMS, with the gradient constrained to the filter's taps.
+
+The weights change only between blocks. What the later partitions add to a block depends on earlier
+blocks alone, so it is ready in `ahead` when the block starts. The first partition is a plain dot product,
+so no output waits for the end of its block. Here the weights are in the order of the impulse response.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.jit import kernel
+from linbayes.core.typing import Array
+from linbayes.filters.recursions.common import (
+    TINY,
+    aligned,
+    at,
+    copy,
+    dot,
+    learnt_only_noise,
+    power,
+    regulariser,
+)
+from linbayes.filters.recursions.transform import backward, forward
+
+_SPREAD = 1e-3  # the share of the mean power that is added to each bin's, against leakage between bins
+
+
+@kernel
+def partitioned_lms(
+    line: Array, d: Array, output: Array, error: Array, adapt: bool,
+    weights: Array, spectra: Array, ahead: Array, pending: Array, cursor: Array, levels: Array,
+    step: float, twiddles: Array,
+) -> None:  # fmt: skip
+    """`line` opens with one frame of earlier input. `pending` holds this block's errors and desired values."""
+    block, frame = len(ahead), len(line) - len(d)
+    head = aligned(min(block, len(weights)), weights)
+    scratch = aligned(4 * spectra.shape[1], spectra).reshape(4, -1)
+    done = 0
+    while done < len(d):
+        position = cursor[0] % block
+        count = min(block - position, len(d) - done)
+        for k in range(len(head)):
+            head[k] = at(weights, len(head) - 1 - k)
+        for j in range(count):
+            n = done + j
+            output[n] = ahead[position + j] + dot(head, line, frame + n + 1 - len(head))
+            error[n] = d[n] - output[n]
+            pending[0, position + j], pending[1, position + j] = (error[n] * adapt, d[n] * adapt)
+        done += count
+        cursor[0] = (position + count) % block
+        if cursor[0] == 0:
+            cursor[1] = newest = (cursor[1] - 1) % len(spectra)
+            _place(line[done : done + frame], 0, scratch[0])
+            copy(forward(scratch[0], scratch[1], twiddles), spectra[newest])
+            if adapt:
+                _adapt(weights, spectra, newest, pending, frame, levels, step, twiddles, scratch)
+            _look_ahead(weights, spectra, newest, ahead, frame, twiddles, scratch)
+
+
+@kernel
+def _adapt(
+    weights: Array, spectra: Array, newest: int, pending: Array, frame: int, levels: Array,
+    step: float, twiddles: Array, scratch: Array,
+) -> None:  # fmt: skip
+    """Partition p gains the first `block` values of the inverse of step E conj(X_p) / (Σ|X_p|² + δ)."""
+    values, spare, gains, energy = scratch[0], scratch[1], scratch[2], scratch[3]
+    block, bins = pending.shape[1], len(values) // 2
+    mean = _energy(spectra, energy) * block / frame  # now the regressor's energy, as in NLMS
+    errors, desired = _rms(pending[0]), _rms(pending[1])
+    delta = regulariser(levels, mean, desired, errors, len(weights), block) + _SPREAD * mean
+    if learnt_only_noise(levels, mean, desired, errors, block):
+        weights.fill(0)
+        return
+    if mean <= TINY:
+        return
+    _place(pending[0], frame - block, values)
+    spectrum = forward(values, spare, twiddles)
+    for k in range(bins):
+        rate = step / bins / (energy[k] * block / frame + delta)
+        gains[k], gains[np.uintp(k + bins)] = rate * spectrum[k], rate * at(spectrum, k + bins)
+    for p in range(len(spectra)):
+        x = spectra[(newest + p) % len(spectra)]
+        for k in range(bins):
+            product = _bin(gains, k, bins) * np.conj(_bin(x, k, bins))
+            values[k], values[np.uintp(k + bins)] = product.real, product.imag
+        _add(backward(values, spare, twiddles), 0, 1.0, weights[p * block : (p + 1) * block])
+
+
+@kernel
+def _look_ahead(
+    weights: Array, spectra: Array, newest: int, ahead: Array, frame: int, twiddles: Array, scratch: Array
+) -> None:
+    """The next block's output from every partition but the first."""
+    values, spare, total = scratch[0], scratch[1], scratch[2]
+    block, bins = len(ahead), len(values) // 2
+    total.fill(0)
+    for p in range(1, len(spectra)):
+        _place(weights[p * block : (p + 1) * block], 0, values)
+        w, x = forward(values, spare, twiddles), spectra[(newest + p - 1) % len(spectra)]
+        for k in range(bins):
+            product = _bin(total, k, bins) + _bin(w, k, bins) * _bin(x, k, bins)
+            total[k], total[np.uintp(k + bins)] = product.real, product.imag
+    ahead.fill(0)
+    _add(backward(total, spare, twiddles), frame - block, 1 / bins, ahead)
+
+
+@kernel
+def _energy(spectra: Array, energy: Array) -> float:
+    """Fill in each bin's power, summed over the partitions, and return its mean."""
+    bins = len(energy) // 2
+    energy.fill(0)
+    for p in range(len(spectra)):
+        x = spectra[p]
+        for k in range(bins):
+            energy[k] += power(_bin(x, k, bins))
+    return energy.sum() / bins
+
+
+@kernel
+def _rms(samples: Array) -> float:
+    total = 0.0
+    for k in range(len(samples)):
+        total += power(samples[k])
+    return np.sqrt(total / len(samples))
+
+
+@kernel
+def _bin(spectrum: Array, k: int, bins: int) -> Any:
+    return complex(at(spectrum, k), at(spectrum, k + bins))
+
+
+@kernel
+def _place(samples: Array, start: int, values: Array) -> None:
+    """Make `values` a frame that is zero but for `samples`, from `start` on."""
+    values.fill(0)
+    for k in range(len(samples)):
+        sample = samples[k]
+        values[np.uintp(start + k)] = sample.real
+        if isinstance(sample, complex):
+            values[np.uintp(len(values) // 2 + start + k)] = sample.imag
+
+
+@kernel
+def _add(values: Array, start: int, scale: float, samples: Array) -> None:
+    """Add the frame's samples from `start` on."""
+    for k in range(len(samples)):
+        sample = samples[k]
+        if isinstance(sample, complex):
+            samples[k] = sample + scale * _bin(values, start + k, len(values) // 2)
+        else:
+            samples[k] = sample + scale * at(values, start + k)
