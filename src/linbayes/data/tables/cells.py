@@ -1,0 +1,115 @@
+"""Cells on their way to becoming columns, with their place in the file so that a message can name it."""
+
+import re
+import unicodedata
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from linbayes.core.errors import InputError, LinbayesWarning
+from linbayes.core.typing import Array
+from linbayes.data.tables.options import ReadOptions
+
+_TOTAL = re.compile(
+    r"\s*((grand )?totals?|totale|totaal|sum|summe|gesamt|итого|합계|총계|合计|合計)\W*", re.I
+)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file being read, and what the user said about it."""
+
+    name: str
+    options: ReadOptions
+    as_text: frozenset[str] = frozenset()  # folded names of columns that must not be parsed as numbers
+    is_file: bool = True  # as opposed to a stream
+    unit: str = "line"
+
+    def error(self, message: str, line: int | None = None) -> InputError:
+        return InputError(self._placed(message, line))
+
+    def warn(self, message: str, line: int | None = None) -> None:
+        warnings.warn(self._placed(message, line), LinbayesWarning, stacklevel=2)
+
+    def _placed(self, message: str, line: int | None) -> str:
+        return f"{self.name}{'' if line is None else f', {self.unit} {line}'}: {message}"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A batch of rows. Its text columns are not yet understood; any other column has its type."""
+
+    origin: Origin
+    frame: pl.DataFrame
+    lines: Array
+    separator: str | None = None
+
+    def first(self, cells: pl.Series, where: pl.Series) -> tuple[str, int]:
+        """Describe the first cell where `where` holds, and give its line."""
+        row = where.arg_true()[0]
+        cell = str(cells[row])
+        return f"{cell[:40]!r}{'...' * (len(cell) > 40)} in column {cells.name!r}", int(self.lines[row])
+
+    def error(self, cells: pl.Series, where: pl.Series, problem: str) -> InputError:
+        cell, line = self.first(cells, where)
+        return self.origin.error(f"{cell} {problem}", line)
+
+    def warn(self, cells: pl.Series, where: pl.Series, remark: str) -> None:
+        cell, line = self.first(cells, where)
+        self.origin.warn(f"{cell} {remark}", line)
+
+    def sample(self) -> pl.Series:
+        """Text cells from all columns, for what one column cannot tell about the file's conventions."""
+        columns = [column.head(2000) for column in self.frame if column.dtype == pl.String]
+        return pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
+
+    def without(self, rows: list[int] | Array) -> "Cells":
+        if len(rows) == 0:
+            return self
+        keep = np.ones(len(self.lines), bool)
+        keep[rows] = False
+        return replace(self, frame=self.frame.filter(pl.Series(keep)), lines=self.lines[keep])
+
+    def data_rows(self, header: list[str]) -> "Cells":
+        """Without the lines to skip, repeats of the header, and a closing row of totals."""
+        cells = self.without(np.flatnonzero(np.isin(self.lines, self.origin.options.skip_lines)))
+        return cells._without_headers(header)._without_total()
+
+    def _without_headers(self, header: list[str]) -> "Cells":
+        """Joined files repeat the header, perhaps under a title of their own."""
+        named = [(self.frame[:, index], name) for index, name in enumerate(header) if name]
+        if len(named) < 2 or any(column.dtype != pl.String for column, _ in named):
+            return self
+        rows = pl.int_range(self.frame.height, eager=True)
+        for column, name in named:
+            if (rows := rows.filter(column.gather(rows).str.strip_chars("\ufeff ") == name)).is_empty():
+                return self
+        titles = [row - 1 for row in rows if row and not any(self.frame.row(row - 1)[1:])]
+        for row in titles:
+            self.origin.warn("left out a title above a repeat of the header.", self.lines[row])
+        return self.without([*titles, *rows])
+
+    def _without_total(self) -> "Cells":
+        last = self.frame.row(-1) if self.frame.height > 2 else ()
+        filled = [(index, str(cell)) for index, cell in enumerate(last) if cell not in (None, "")]
+        if len(filled) < 2 or not _TOTAL.fullmatch(label := filled[0][1]):
+            return self
+        numbers = all(re.search(r"\d", cell) for _, cell in filled[1:])
+        if not numbers or (self.frame[:, filled[0][0]] == label).sum() > 1:
+            return self
+        self.origin.warn(f"left out the closing row {label!r}, which holds totals.", self.lines[-1])
+        return self.without([-1])
+
+
+def from_rows(rows: list[list[str | None]], names: list[str]) -> pl.DataFrame:
+    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pl.DataFrame(
+        {name: pl.Series(name, cells, pl.String) for name, cells in zip(names, columns, strict=True)}
+    )
+
+
+def folded(text: str) -> str:
+    """What is left of a name or label once letter case and stray spaces are ignored."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

@@ -1,0 +1,196 @@
+"""What a column holds: numbers, dates, truth values or text. It is decided once, and later cells must agree."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from linbayes.core.errors import InputError
+from linbayes.data.tables import dates, labels, numbers
+from linbayes.data.tables.cells import Cells
+from linbayes.data.tables.options import option
+
+_TRUTH = {"true": True, "false": False}
+_ANSWERS = _TRUTH | {"yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}
+_NAMED = {"number": pl.Float64, "text": pl.String, "date": None}
+_NOUNS = {"number": "a number", "date": "a date", "truth": "true or false"}
+
+
+@dataclass
+class Column:
+    """Reads one column, batch after batch."""
+
+    kind: str | None = None
+    dtype: Any = None  # what the caller asked for, or the widest so far
+    is_told: bool = False
+    verbatim: bool = False
+    as_numbers: numbers.Numbers = field(default_factory=numbers.Numbers)
+    as_dates: dates.Dates = field(default_factory=dates.Dates)
+    as_labels: labels.Labels = field(default_factory=labels.Labels)
+
+    @classmethod
+    def of(cls, wanted: Any) -> "Column":
+        """A column of a given type: a kind's name, a Polars dtype, or the levels of a text column."""
+        if isinstance(wanted, pl.Enum):
+            wanted = wanted.categories.to_list()
+        if isinstance(wanted, str) and wanted in _NAMED:
+            return cls(wanted, _NAMED[wanted], is_told=True)
+        if isinstance(wanted, Collection) and not isinstance(wanted, str):
+            return cls("text", pl.String, is_told=True, as_labels=labels.Labels(set(map(str, wanted))))
+        if isinstance(wanted, pl.DataType) or (isinstance(wanted, type) and issubclass(wanted, pl.DataType)):
+            return cls(_kind(wanted), wanted, is_told=True) if wanted != pl.Null else cls()
+        raise InputError(
+            f"{wanted!r} is no column type. Use 'number', 'text', 'date', a Polars dtype or levels."
+        )
+
+    @property
+    def takes_integers(self) -> bool:
+        """Whether plain integers can go straight in."""
+        return self.kind in (None, "number") and not self.as_numbers.unit
+
+    def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
+        values = cells
+        if cells.dtype != pl.String and cells.null_count() < len(cells):
+            self.kind = self.kind or _kind(cells.dtype)
+        if cells.dtype == pl.String or self.kind != _kind(cells.dtype):
+            values = self._understood(labels.tidied(_as_text(cells, batch)), batch)
+        elif cells.dtype == pl.Float64:
+            self.as_numbers.mark, self.as_numbers.unit = (
+                self.as_numbers.mark or ".",
+                self.as_numbers.unit or "",
+            )
+        return self.finished(values, batch)
+
+    def finished(self, values: pl.Series, batch: Cells) -> pl.Series:
+        """Without the user's codes for a missing number, and of the column's type."""
+        if (codes := batch.origin.options.missing) and values.dtype.is_numeric():
+            codes = (
+                pl.Series(codes).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls().to_list()
+            )
+            values = labels.blanked(values, values.cast(pl.Float64).is_in(codes))
+        if self.dtype is None or (not self.is_told and values.dtype in (pl.Float64, pl.Datetime)):
+            self.dtype = None if values.dtype == pl.Null else values.dtype
+        if self.dtype is None or values.dtype == self.dtype:
+            return values
+        cast = values.cast(self.dtype, strict=False)
+        unfit = cast.is_null() & values.is_not_null()
+        if self.dtype.is_integer() and values.dtype.is_float():
+            unfit |= values != values.floor()
+        if unfit.any():
+            raise batch.error(values, unfit, f"does not fit the type {self.dtype}.")
+        return cast
+
+    def _understood(self, text: pl.Series, batch: Cells) -> pl.Series:
+        if missing := batch.origin.options.missing:
+            text = labels.blanked(text, text.is_in([spelling.strip() for spelling in missing]))
+        if self.kind == "text":
+            return text if self.verbatim else self.as_labels.read(text, batch)
+        if self.kind == "other":
+            return text.str.to_time(strict=False) if self.dtype == pl.Time else text
+        kind = self.kind or _likely_kind(text)
+        if kind is None:
+            return pl.Series(text.name, [None] * len(text), pl.Null)
+        if kind != "text" and (values := self._values(kind, _without_blanks(text), batch)) is not None:
+            self.kind = kind
+            return values
+        self.kind = "text"
+        return self.as_labels.read(text, batch)
+
+    def _values(self, kind: str, text: pl.Series, batch: Cells) -> pl.Series | None:
+        """The cells as values of that kind; None if the column turns out to be text."""
+        if kind == "number" and not self.is_told and self._holds_codes(text, batch):
+            return None
+        values = self._parsed(kind, text, batch)
+        odd = values.is_null() & text.is_not_null()
+        if not (count := odd.sum()):
+            return values
+        good, name = values.count(), text.name
+        cell, line = text.filter(odd)[0][:40], batch.lines[odd.arg_true()[0]]
+        if self.kind or (good > count and count <= max(2, good / 20)):
+            remedies = [f"call it missing with {option('missing', cell)}"]
+            remedies += [] if self.is_told else [f"keep the column as text with {option('text', name)}"]
+            remedies += [f"or leave the line out with {option('skip_lines', int(line))}"]
+            if odd.head(3).any() and not self.kind:
+                remedies[-1] += (
+                    f". If the line holds the column names, pass {option('header_row', int(line))}"
+                )
+            raise batch.error(
+                text, odd, f"is not {_NOUNS[kind]} like the rest. Correct it, {', '.join(remedies)}."
+            )
+        if good >= count:
+            batch.warn(
+                text,
+                odd,
+                f"is not {_NOUNS[kind]}, and with {count:,} such cells in {good + count:,} the column was read as text. "
+                f"If they are missing values, pass {option('missing', cell)}.",
+            )
+        return None
+
+    def _parsed(self, kind: str, text: pl.Series, batch: Cells) -> pl.Series:
+        if kind == "number":
+            return self.as_numbers.read(text, batch)
+        if kind == "truth":
+            words = _ANSWERS if self.is_told else _TRUTH
+            return text.str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.Boolean)
+        values = self.as_dates.read(text, batch)
+        if self.is_told and values.null_count() > text.null_count():
+            return values.cast(pl.Datetime("us")).fill_null(dates.from_numbers(text))
+        return values
+
+    def _holds_codes(self, text: pl.Series, batch: Cells) -> bool:
+        """Digits that a number would lose: leading zeros, or more than 64 bits hold."""
+        coded = text.str.contains(f"{numbers.PADDED}|^[0-9]{{19,}}$")
+        if not coded.any() or text.str.contains(r"^-?[0-9]*[.,][0-9]").any() or self.dtype == pl.Float64:
+            return False
+        if not (
+            coded := coded & (text.str.starts_with("0") | text.cast(pl.Int64, strict=False).is_null())
+        ).any():
+            return False
+        if self.kind:
+            raise batch.error(
+                text,
+                coded,
+                f"is a code, where earlier cells were read as numbers. Pass {option('text', text.name)}.",
+            )
+        if coded.sum() == 1 and text.str.len_bytes().n_unique() > 1 + text.has_nulls():
+            batch.warn(
+                text, coded, "is a code, so the whole column was read as text. If it is a number, correct it."
+            )
+        return True
+
+
+def _kind(dtype: Any) -> str:
+    if dtype.is_numeric():
+        return "number"
+    kinds = {pl.String: "text", pl.Categorical: "text", pl.Enum: "text", pl.Boolean: "truth"}
+    return (kinds | {pl.Date: "date", pl.Datetime: "date"}).get(dtype.base_type(), "other")
+
+
+def _as_text(cells: pl.Series, batch: Cells) -> pl.Series:
+    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
+        raise batch.origin.error(f"column {cells.name!r} holds {cells.dtype}, which is not the type needed.")
+    text = cells.cast(pl.String)
+    return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+def _without_blanks(text: pl.Series) -> pl.Series:
+    if not text.str.contains("^[^0-9]*$|#").any():
+        return text
+    return labels.blanked(text, text.str.to_lowercase().is_in(list(labels.NO_VALUE)))
+
+
+def _likely_kind(text: pl.Series) -> str | None:
+    """From cells spread over the batch: the only kind worth trying. None if there is nothing to go by."""
+    text = text.drop_nulls()
+    sample = [cell for cell in text.gather_every(len(text) // 60 + 1) if cell.lower() not in labels.NO_VALUE]
+    if not sample:
+        if len(values := _without_blanks(text).drop_nulls()):
+            return _likely_kind(values)
+        return None if text.is_in(labels.NO_LABEL).all() else "text"
+    if all(cell.lower() in _TRUTH for cell in sample):
+        return "truth"
+    for kind, resembles in ("date", dates.resembles), ("number", numbers.resembles):
+        if 3 * sum(len(cell) < 400 and resembles(cell) is not None for cell in sample) > len(sample):
+            return kind
+    return "text"

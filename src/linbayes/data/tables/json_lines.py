@@ -1,0 +1,55 @@
+"""JSON Lines: one object a line."""
+
+import json
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from linbayes.data.tables.cells import Cells, Origin, from_rows
+from linbayes.data.tables.decoding import blocks, decoded
+from linbayes.data.tables.options import option
+
+
+def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
+    first_line, skipped = 1, set(origin.options.skip_lines)
+    for block in blocks(file, size, origin):
+        texts = decoded(block, first_line, origin).removesuffix("\n").split("\n")
+        kept = {
+            line: text for line, text in enumerate(texts, first_line) if text.strip() and line not in skipped
+        }
+        first_line += len(texts)
+        if kept:
+            frame = None if skipped else _regular(block, len(kept))
+            yield Cells(origin, _irregular(kept, origin) if frame is None else frame, np.array(list(kept)))
+
+
+def _regular(block: bytes, height: int) -> pl.DataFrame | None:
+    try:
+        frame = pl.read_ndjson(block, infer_schema_length=None)
+    except (pl.exceptions.PolarsError, OSError):
+        return None
+    return frame if frame.height == height and frame.width else None
+
+
+def _irregular(texts: dict[int, str], origin: Origin) -> pl.DataFrame:
+    """Mixed types, and the NaN that Python writes, become text to be understood as in a CSV file."""
+    records = [_record(text, line, origin) for line, text in texts.items()]
+    if not (names := list({name: None for record in records for name in record})):
+        raise origin.error("its objects have no keys.")
+    return from_rows([[_text(record.get(name)) for name in names] for record in records], names)
+
+
+def _text(value: object) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _record(text: str, line: int, origin: Origin) -> dict:
+    try:
+        if isinstance(record := json.loads(text), dict):
+            return record
+    except (ValueError, RecursionError):
+        pass
+    remedy = f"Write one object on each line, or leave this one out with {option('skip_lines', line)}."
+    raise origin.error(f"this line is not a JSON object. {remedy}", line)

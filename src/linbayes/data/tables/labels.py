@@ -1,0 +1,115 @@
+"""Text as people type it: stray spaces, spellings of a missing cell, and one label in several letter cases."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from linbayes.data.tables.cells import Cells, folded
+from linbayes.data.tables.options import option
+
+_ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
+NO_LABEL = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "?", *_ERRORS]
+NO_VALUE = frozenset(  # in lower case; among numbers and dates, these cannot be anything but missing
+    {
+        "",
+        "none",
+        "nil",
+        "missing",
+        "n.a.",
+        "n.a",
+        "nat",
+        "-nan",
+        "#nv",
+        "–",
+        "—",
+        "…",
+        *map(str.lower, NO_LABEL),
+    }
+    | {mark * count for mark in "-.*?" for count in range(1, 8)}
+)
+_MOST_LEVELS = 1000
+_INVISIBLE = "[\0\u200b\ufeff]|\x1b\\[[0-9;]*m"
+
+
+def tidied(cells: pl.Series) -> pl.Series:
+    """Without outer spaces or invisible marks, with one form for each accent, and null for nothing."""
+    if not cells.str.contains("^ | $|^$|[^ -~]").any():
+        return cells
+    cells = (
+        cells.str.replace_all(_INVISIBLE, "")
+        .str.replace_all("[\u00a0\u202f]", " ")
+        .str.replace_all("\r\n", "\n")
+    )
+    return blanked(cells := cells.str.strip_chars().str.normalize("NFC"), cells == "")
+
+
+def tidied_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", re.sub(_INVISIBLE, "", name)).split())
+
+
+def blanked(cells: pl.Series, where: pl.Series) -> pl.Series:
+    return cells.set(where.fill_null(False), None) if where.any() else cells
+
+
+@dataclass
+class Labels:
+    """Reads one column's labels, and keeps to the spellings that it first finds, or is given."""
+
+    levels: set[str] = field(default_factory=set)
+    na_is_a_code: bool | None = None
+
+    def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
+        few = cells.head(5 * _MOST_LEVELS).n_unique() <= _MOST_LEVELS
+        found = set((cells if few else cells.head(_MOST_LEVELS)).unique().drop_nulls())
+        missing = set(NO_LABEL) - self.levels
+        if "NA" in found and self.na_is_a_code is None and (others := (found | self.levels) - set(NO_LABEL)):
+            self.na_is_a_code = _are_codes(others)
+        missing -= {"NA"} if self.na_is_a_code else set()
+        if not few or missing & found:
+            cells = blanked(cells, cells.is_in(list(missing)))
+        if few and len(self.levels) <= 10 * _MOST_LEVELS and (new := found - missing - self.levels):
+            cells = self._respelled(cells, new, batch)
+        return cells
+
+    def _respelled(self, cells: pl.Series, new: set[str], batch: Cells) -> pl.Series:
+        """Labels that differ in letter case alone take the known spelling, or else the commonest."""
+        spellings = {_key(level): level for level in sorted(self.levels)}
+        if len(spellings.keys() | set(map(_key, new))) == len(spellings) + len(new):
+            self.levels |= new
+            return cells
+        counts = dict(cells.alias("level").value_counts().iter_rows())
+        changes = {}
+        for level in sorted(new, key=lambda level: (-counts[level], level)):
+            usual = spellings.setdefault(_key(level), level)
+            if usual != level and _is_word(level):
+                changes[level] = usual
+                continue
+            if usual != level and counts[level] * 20 < counts.get(usual, len(cells)):
+                batch.warn(
+                    cells, cells == level, f"differs from {usual!r} only in letter case, and was kept apart."
+                )
+            self.levels.add(level)
+        for level, usual in list(changes.items())[:1]:
+            batch.warn(
+                cells,
+                cells == level,
+                f"was read as {usual!r}; {option('text', cells.name)} keeps spellings apart.",
+            )
+        return cells.replace(changes) if changes else cells
+
+
+def _key(label: str) -> str:
+    return folded(label).removesuffix(".")
+
+
+def _is_word(label: str) -> bool:
+    """In short codes, such as the genotypes Aa and aa, the letter case is the meaning."""
+    return len(set(filter(str.isalpha, _key(label)))) > 2 or _key(label) in ("no", "ok", "off")
+
+
+def _are_codes(levels: set[str]) -> bool:
+    """Among such labels, NA is Namibia or North America."""
+    codes = {level for level in levels - {"NO", "OK"} if re.fullmatch("[A-Z]{2}|EMEA|APAC|LATAM", level)}
+    return bool(codes) and 2 * sum(map(str.isupper, levels)) > len(levels)

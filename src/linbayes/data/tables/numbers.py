@@ -1,0 +1,122 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, (20), $7, 12%."""
+
+import re
+from dataclasses import dataclass
+
+import polars as pl
+
+from linbayes.data.tables.cells import Cells
+from linbayes.data.tables.options import option
+
+_CURRENCY = r"(?:R\$|US\$|[$€£¥₩₹₽])"
+_UNIT = r"(?:\s*(?:%|°[CF]?|[kmµμ]g|[kcm]m|ml|원|円|元)|\s+[^\W\d_][^\s\d]{0,9}[23]?)"
+_BARE = r"[+\-−]?[.,]?\d[\d.,]*(?:[eE][+-]?\d+)?"
+_DRESSED = re.compile(
+    rf"[(+\-−]?{_CURRENCY}?\s?{_BARE}(?:[\s'’]\d[\d.,]*)*\s?{_CURRENCY}?{_UNIT}?[)-]?|[+-]?(?i:inf(inity)?)"
+)
+_GROUPED = r"[1-9][0-9]{0,2}(?:,[0-9]{2})*(?:[G '’][0-9]{3})+"  # the pairs are India's lakhs and crores
+_NUMBER = rf"^[+-]?(?:(?:(?:[0-9]+|{_GROUPED})(?:D[0-9]*)?|D[0-9]+)(?:[eE][+-]?[0-9]+)?|(?i:inf(?:inity)?))$"
+_GRAMMAR = {
+    ".": _NUMBER.replace("G", ",").replace("D", r"\."),
+    ",": _NUMBER.replace("(?:,[0-9]{2})*", "").replace("G", ".").replace("D", ","),
+}
+_EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_OTHER = {".": ",", ",": "."}
+PADDED = r"^0[0-9]+$"
+
+is_bare = re.compile(_BARE).fullmatch
+resembles = _DRESSED.fullmatch
+proves_decimal_point = re.compile(
+    r"(?![+-]?[1-9]\d{0,2}\.\d{3}$)-?\d*(\.\d+(e[+-]?\d+)?|\de-\d+)", re.I
+).fullmatch
+
+
+@dataclass
+class Numbers:
+    """Reads one column's numbers, and keeps to the decimal mark and the unit that it first finds."""
+
+    mark: str | None = None
+    unit: str | None = None
+
+    def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
+        """Integers if all are written as such, else floats; null where a cell is no number."""
+        text = cells
+        if self.unit or not cells.str.contains(r"^-?[0-9.,]+$").all():
+            text = self._undressed(cells, batch)
+        self.unit = self.unit or ""
+        self.mark = self.mark or _decimal_mark(text, cells, batch)
+        mark = self.mark or "."
+        text = _only(text, text.str.contains(_GRAMMAR[mark]))
+        text = text.str.replace_many({_OTHER[mark]: "", " ": "", "'": "", "’": "", mark: "."})
+        if self.unit == "%":
+            return (text + "e-2").cast(pl.Float64, strict=False)
+        whole = text.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64, strict=False)
+
+    def _undressed(self, cells: pl.Series, batch: Cells) -> pl.Series:
+        """With a plain minus sign in front, and without the column's currency or unit."""
+        text = (
+            cells.str.normalize("NFKC")
+            .str.replace_all("[−–]", "-")
+            .str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
+        )
+        pattern = rf"{_CURRENCY}\s?|\s?{_CURRENCY}$|{_UNIT}$"
+        units = text.str.extract(f"({pattern})").str.strip_chars().fill_null("")
+        if self.unit is None:
+            self.unit = units.filter(text.str.contains("[1-9]")).mode().sort().first() or ""  # type: ignore[assignment]
+            if self.unit and self.unit != "%" and not re.fullmatch(_CURRENCY, self.unit):
+                batch.warn(
+                    cells,
+                    units == self.unit,
+                    f"was read as a number; {option('text', cells.name)} keeps it text.",
+                )
+        plain = (units == "") & (text.str.contains("^[0.,]+$") | (self.unit != "%"))
+        return _only(text.str.replace(pattern, ""), (units == self.unit) | plain)
+
+
+def _only(text: pl.Series, keep: pl.Series) -> pl.Series:
+    return text if keep.all() else text.set(~keep.fill_null(False), None)
+
+
+def _votes(text: pl.Series) -> dict[str, pl.Series]:
+    """For each decimal mark, the cells that are numbers only with it."""
+    point, comma = (text.str.contains(_GRAMMAR[mark]) for mark in ".,")
+    return {".": text.filter(point & ~comma), ",": text.filter(comma & ~point)}
+
+
+def _decimal_mark(text: pl.Series, cells: pl.Series, batch: Cells) -> str | None:
+    """By the column's own cells if they tell, else by the user's word, else by the rest of the file."""
+    votes, unsure = _votes(text), text.str.contains(_EITHER_WAY)
+    mark = max(votes, key=lambda mark: len(votes[mark]))
+    thousands = (unsure & text.str.contains(_OTHER[mark], literal=True)).sum()
+    if len(votes[mark]) > thousands or votes[mark].str.contains(_OTHER[mark], literal=True).any():
+        return mark  # one slip such as 2,5 must not multiply a column of 1.234s by a thousand
+    if not unsure.any():
+        return None
+    if batch.origin.options.decimal:
+        return batch.origin.options.decimal
+    written = "," if "," in text.filter(unsure)[0] else "."
+    elsewhere = {mark for mark, found in _votes(batch.sample()).items() if len(found)}
+    elsewhere |= {"."} if pl.Float64 in batch.frame.dtypes else set()
+    usual_point = written == "." and batch.separator != ";"
+    if not len(votes[_OTHER[written]]) and (elsewhere == {written} or (usual_point and "," not in elsewhere)):
+        return written
+    if written == "," and elsewhere == {"."}:
+        return "."
+    if written == "." and "," in elsewhere and not len(votes[","]):
+        mark = "." if batch.separator in (",", None) or "." in elsewhere else ","
+        reading = "a decimal point" if mark == "." else "a thousands mark"
+        batch.warn(
+            cells,
+            unsure,
+            f"was read with {reading}. If that is wrong, pass {option('decimal', _OTHER[mark])}.",
+        )
+        return mark
+    if written == "." and len(votes[","]) * 20 > thousands and elsewhere == {","}:
+        return ","
+    raise batch.error(
+        cells,
+        unsure,
+        f"may have a decimal mark or a thousands mark. Pass {option('decimal', written)} for the first, "
+        f"or {option('decimal', _OTHER[written])} for the second.",
+    )
