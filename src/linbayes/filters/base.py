@@ -51,6 +51,10 @@ class AdaptiveFilter(ABC):
         weights = np.array([self._weights(state) for state in self._states])
         return weights if self.channels else weights[0]
 
+    @weights.setter
+    def weights(self, _: Data) -> None:
+        raise InputError("weights cannot be assigned; start from given weights with reset(weights).")
+
     def process(self, x: Data, d: Data, *, adapt: bool = True, history: int = 0) -> tuple[Array, ...]:
         """Filter `x`, adapt toward `d`, and return `output, error`, with error = d − output.
 

@@ -30,10 +30,12 @@ class FrequencyDomainLMS(AdaptiveFilter):
 
     def _blank(self, dtype: type) -> State:
         frame = max(4, 1 << (2 * self.block - 1).bit_length())
+        bins = frame // 2 if dtype is float else frame
         return {
             "past": np.zeros(frame, dtype),
             "weights": np.zeros(self.taps, dtype),
-            "spectra": np.zeros((-(-self.taps // self.block), frame if dtype is float else 2 * frame)),
+            "spectra": np.zeros((-(-self.taps // self.block), 2 * bins)),
+            "powers": np.zeros(bins),
             "ahead": np.zeros(self.block, dtype),
             "pending": np.zeros((2, self.block), dtype),
             "cursor": np.zeros(2, np.int64),
@@ -44,7 +46,10 @@ class FrequencyDomainLMS(AdaptiveFilter):
         if stride != 1:
             raise InputError("FrequencyDomainLMS takes a signal, not rows of regressors. Use NLMS for rows.")
         roots = twiddles(state[1].shape[1] // 2, line.dtype.kind == "f")
-        partitioned_lms(line, d, *results, adapt, *state, self.step, roots)
+        rate = self.step * (
+            2 - self.step
+        )  # as NLMS's step; it flattens toward 1, past which speech is unstable
+        partitioned_lms(line, d, *results, adapt, *state, rate, roots)
 
     def _response(self, state: State) -> Array:
         return state["weights"]
@@ -52,4 +57,5 @@ class FrequencyDomainLMS(AdaptiveFilter):
     def _as_complex(self, state: State) -> State:
         """The half of each spectrum that a real signal leaves out is the conjugate of the other."""
         real, imag = np.hsplit(state["spectra"], 2)
-        return super()._as_complex(state) | {"spectra": np.hstack([real, real, imag, -imag])}
+        doubled = {"spectra": np.hstack([real, real, imag, -imag]), "powers": np.tile(state["powers"], 2)}
+        return super()._as_complex(state | doubled)

@@ -8,7 +8,7 @@ from linbayes.core.errors import IdentifiabilityError
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array, Data
 from linbayes.filters.base import AdaptiveFilter, State
-from linbayes.filters.recursions.least_squares import FLAT, LEVELS, kalman
+from linbayes.filters.recursions.least_squares import FLAT, INPUTS, LEVELS, LOUDEST, kalman
 from linbayes.filters.settings import count, number, setting
 
 _taps = count(4096, "The cost grows with taps²; use FrequencyDomainLMS or NLMS for a long response.")
@@ -44,7 +44,7 @@ class RLS(AdaptiveFilter):
         super().__init__(taps, channels)
 
     def _blank(self, dtype: type) -> State:
-        variance = FLAT if self.regularisation is None else 1 / (self.regularisation * self.forgetting)
+        variance = None if self.regularisation is None else 1 / (self.regularisation * self.forgetting)
         return _blank(self.taps, variance, dtype)
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
@@ -101,7 +101,7 @@ class Kalman(AdaptiveFilter):
         mean, cov = self._weights(state), state["covariance"][::-1, ::-1]
         if (flat := cov.diagonal().real > 1e-10 * FLAT).any():
             raise IdentifiabilityError(
-                f"Weight {flat.argmax()} has met only zeros, so under the flat prior it has no posterior yet. "
+                f"Weight {flat.argmax()} has met only zeros, so its flat prior has no posterior yet. "
                 "Process more samples, or give prior_sd."
             )
         if mean.dtype.kind == "c":
@@ -111,7 +111,7 @@ class Kalman(AdaptiveFilter):
 
     def _blank(self, dtype: type) -> State:
         return _blank(
-            self.taps, FLAT if self.prior_sd is None else (self.prior_sd / self.noise_sd) ** 2, dtype
+            self.taps, None if self.prior_sd is None else (self.prior_sd / self.noise_sd) ** 2, dtype
         )
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
@@ -122,12 +122,15 @@ class Kalman(AdaptiveFilter):
             wanted[0][:] = spread
 
 
-def _blank(taps: int, variance: float, dtype: type) -> State:
+def _blank(taps: int, variance: float | None, dtype: type) -> State:
+    inputs = np.zeros((INPUTS, taps))
+    if variance is not None:
+        inputs[LOUDEST] = 1e300  # no sample is louder, so the given prior is never added to
     return {
         "past": np.zeros(taps, dtype),
         "weights": np.zeros(taps, dtype),
-        "covariance": np.diag(np.full(taps, variance, dtype)),
-        "inputs": np.zeros((2, taps)),
-        "start": np.zeros(taps),
+        "covariance": np.diag(np.full(taps, FLAT if variance is None else variance, dtype)),
+        "anchor": np.zeros(taps, dtype),
+        "inputs": inputs,
         "levels": np.zeros(LEVELS),
     }

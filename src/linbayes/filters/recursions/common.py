@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
@@ -10,8 +13,24 @@ from linbayes.core.typing import Array
 LARGEST = 1e100  # sums of squares stay finite
 TINY = 1e-200  # added to a fading power, which would otherwise end as a slow subnormal number or as zero
 SLOW = 1 - 2.0**-18  # what a long-run level keeps per sample: it remembers several seconds of audio
-LEVELS = 5
-_ERROR, _ENERGY, _DESIRED, _MARK, _BENEFIT = range(LEVELS)
+LEVELS = 6
+_ERROR, _FLOOR, _ENERGY, _DESIRED, _MARK, _BENEFIT = range(LEVELS)
+
+
+@intrinsic
+def _restrict(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        for argument in builder.function.args:
+            if isinstance(argument.type, ir.PointerType):
+                argument.add_attribute("noalias")
+        return context.get_dummy_value()
+
+    return types.none(), generate
+
+
+# C's `restrict`: a kernel that calls this promises that its arrays do not overlap. The compiler otherwise
+# tests every pair of them before a vector loop, which for a short loop costs as much as the loop.
+no_overlap: Any = _restrict
 
 
 @kernel
@@ -68,31 +87,50 @@ def in_range(line: Array, error: Array, weights: Array) -> bool:
 
 @kernel
 def regulariser(levels: Array, energy: float, d: Any, error: Any, taps: int, samples: int) -> float:
-    """δ for a normalised step: the error's recent power over the prior variance of a weight.
+    """δ for a normalised step: a noise variance over the variance of a weight, so it has the energy's units.
 
-    That variance is the long-run ratio of d's power to the regressor's energy, so δ has the units of the
-    energy. It is negligible while the input explains d, and stops adaptation when it cannot.
+    The first term stops adaptation while the input cannot explain the error. The second acts once the
+    error has settled on its floor, and keeps what was learnt in loud passages from being traded for the
+    noise in quiet ones. Neither slows a steady input by more than a fifth.
     """
     recent, slow = samples / (samples + 8 + taps / 4), _kept(samples)
+    levels[_FLOOR] = min(levels[_ERROR], levels[_FLOOR] + 8 * (1 - slow) * levels[_ERROR])
+    settled = levels[_FLOOR] / (levels[_ERROR] + TINY)
     levels[_ERROR] = (1 - recent) * levels[_ERROR] + TINY + recent * power(error)
     levels[_ENERGY] = slow * levels[_ENERGY] + (energy + TINY)
     levels[_DESIRED] = slow * levels[_DESIRED] + (power(d) + TINY)
-    return levels[_ERROR] * (0.5 * levels[_ENERGY] / levels[_DESIRED])
+    levels[_BENEFIT] = slow * levels[_BENEFIT] + (power(d) - power(error))
+    levels[_MARK] = slow * levels[_MARK] + TINY
+    precision = levels[_ENERGY] / levels[_DESIRED]  # of a weight, before any data
+    guard = min(2000 * levels[_FLOOR] * precision, 0.1 * levels[_MARK])
+    if guard < 1e-5 * levels[_MARK]:  # no noise to speak of, or both signals were turned far down
+        guard = 0.0
+    return levels[_ERROR] * (0.25 * precision) + settled * guard
 
 
 @kernel
-def learnt_only_noise(levels: Array, energy: float, d: Any, error: Any, samples: int) -> bool:
-    """Whether the input has just grown fourfold in energy, after weights that did more harm than good.
+def outgrown(levels: Array, energy: float) -> bool:
+    """Whether the input's energy has grown fourfold, after weights that did more harm than good.
 
     Before the first loud input nothing says that the input is faint, so the weights fit noise with a
     large gain. They must go before the loud input is multiplied by it.
     """
-    levels[_MARK] = _kept(samples) * levels[_MARK] + TINY
-    levels[_BENEFIT] = _kept(samples) * levels[_BENEFIT] + (power(d) - power(error))
     if energy <= 4 * levels[_MARK]:
         return False
+    levels[_MARK] = energy
+    return _harmful(levels)
+
+
+@kernel
+def startled(levels: Array, energy: float) -> bool:
+    """The same for a leap so great that the weights must go before this very sample's output."""
+    return energy > 1000 * levels[_MARK] and _harmful(levels)
+
+
+@kernel
+def _harmful(levels: Array) -> bool:
     harmful = levels[_BENEFIT] < 0
-    levels[_MARK], levels[_BENEFIT] = energy, 0.0
+    levels[_BENEFIT] = max(levels[_BENEFIT], 0.0)
     return harmful
 
 

@@ -13,9 +13,10 @@ from linbayes.filters.recursions.common import (
     copy,
     correlation,
     dot,
-    learnt_only_noise,
+    outgrown,
     power,
     regulariser,
+    startled,
 )
 
 
@@ -44,10 +45,18 @@ def lms(
             keep, gain = 1 - step * leakage, step * (_sign(e) if sign_error else e)
             loudest[0] = max(loudest[0], power(d[n]))
             if power(e) > 1e6 * loudest[0] and not sign_error:
-                overshoots = step * np.vdot(direction[now : now + taps], line[now : now + taps]).real > 2
+                overshoots = step * _alignment(direction, line, now, taps) > 2
                 if overshoots or power(e) > 1e24 * loudest[0] > 0:
                     error[n] = np.inf
     copy(w, weights)
+
+
+@kernel
+def _alignment(direction: Array, line: Array, start: int, taps: int) -> float:
+    total = 0.0
+    for k in range(start, start + taps):
+        total += (np.conj(direction[k]) * line[k]).real
+    return total
 
 
 @kernel
@@ -71,6 +80,7 @@ def nlms(
     taps = len(weights)
     w = aligned(taps, weights)
     copy(weights, w)
+    automatic = adapt and fixed < 0
     gain, lagged, energy, rounding = carried[0], carried[1], carried[2].real, carried[3].real
     for n in range(len(d)):
         last, now = n * stride, (n + 1) * stride
@@ -81,6 +91,9 @@ def nlms(
         if stride != 1 or not 0 <= rounding <= 1e5 * energy:  # the running sums may have lost five digits
             lagged = correlation(line, last, now, taps)
             energy = rounding = correlation(line, now, now, taps).real
+        if automatic and startled(levels, energy):
+            w.fill(0)
+            gain *= 0
         y = w.dtype.type(0)
         for k in range(taps):
             y += w[k] * at(line, now + k)
@@ -92,7 +105,7 @@ def nlms(
         gain = w.dtype.type(0)
         if adapt:
             delta = fixed if fixed >= 0 else regulariser(levels, energy, d[n], e, taps, 1)
-            if fixed < 0 and learnt_only_noise(levels, energy, d[n], e, 1):
+            if automatic and outgrown(levels, energy):
                 w.fill(0)
             elif energy > TINY:
                 gain = step * e / (energy + delta)
@@ -115,17 +128,20 @@ def affine_projection(
         now = (n + 1) * stride
         cursor[0] = slot = (cursor[0] + 1) % order
         _remember(rows, gram, slot, line, now)
+        energy, trace = gram[slot, slot].real, 0.0
+        if adapt and fixed < 0 and startled(levels, energy):
+            weights.fill(0)
+            errors.fill(0)
         output[n] = dot(weights, line, now)
         error[n] = e = d[n] - output[n]
         errors[slot] = e if adapt else 0
         if not adapt:
             continue
-        energy, trace = gram[slot, slot].real, 0.0
         for i in range(order):
             trace += gram[i, i].real
         delta = fixed if fixed >= 0 else regulariser(levels, energy, d[n], e, taps, 1)
         delta = max(delta, 1e-12 * trace)  # a tone makes X Xᴴ singular
-        if fixed < 0 and learnt_only_noise(levels, energy, d[n], e, 1):
+        if fixed < 0 and outgrown(levels, energy):
             weights.fill(0)
             errors.fill(0)
         elif trace > TINY:

@@ -17,22 +17,24 @@ from linbayes.filters.recursions.common import (
     at,
     copy,
     dot,
-    learnt_only_noise,
+    no_overlap,
+    outgrown,
     power,
     regulariser,
+    startled,
 )
 from linbayes.filters.recursions.transform import backward, forward
 
-_SPREAD = 1e-3  # the share of the mean power that is added to each bin's, against leakage between bins
+_SMOOTHING = 0.9  # what each bin's running power keeps per block
 
 
 @kernel
 def partitioned_lms(
     line: Array, d: Array, output: Array, error: Array, adapt: bool,
-    weights: Array, spectra: Array, ahead: Array, pending: Array, cursor: Array, levels: Array,
-    step: float, twiddles: Array,
+    weights: Array, spectra: Array, powers: Array, ahead: Array, pending: Array, cursor: Array,
+    levels: Array, step: float, twiddles: Array,
 ) -> None:  # fmt: skip
-    """`line` opens with one frame of earlier input. `pending` holds this block's errors and desired values."""
+    """`line` opens with a frame of earlier input. `pending` holds this block's errors and desired values."""
     block, frame = len(ahead), len(line) - len(d)
     head = aligned(min(block, len(weights)), weights)
     scratch = aligned(4 * spectra.shape[1], spectra).reshape(4, -1)
@@ -44,6 +46,8 @@ def partitioned_lms(
             head[k] = at(weights, len(head) - 1 - k)
         for j in range(count):
             n = done + j
+            if adapt and startled(levels, len(weights) * power(at(line, frame + n))):
+                _start_over(weights, head, ahead, pending)
             output[n] = ahead[position + j] + dot(head, line, frame + n + 1 - len(head))
             error[n] = d[n] - output[n]
             pending[0, position + j], pending[1, position + j] = (error[n] * adapt, d[n] * adapt)
@@ -53,38 +57,75 @@ def partitioned_lms(
             cursor[1] = newest = (cursor[1] - 1) % len(spectra)
             _place(line[done : done + frame], 0, scratch[0])
             copy(forward(scratch[0], scratch[1], twiddles), spectra[newest])
-            if adapt:
-                _adapt(weights, spectra, newest, pending, frame, levels, step, twiddles, scratch)
+            if adapt and _normalised_error(
+                weights, spectra, powers, pending, frame, levels, twiddles, scratch
+            ):
+                _adapt(weights, spectra, newest, block, step, twiddles, scratch)
             _look_ahead(weights, spectra, newest, ahead, frame, twiddles, scratch)
 
 
 @kernel
-def _adapt(
-    weights: Array, spectra: Array, newest: int, pending: Array, frame: int, levels: Array,
-    step: float, twiddles: Array, scratch: Array,
-) -> None:  # fmt: skip
-    """Partition p gains the first `block` values of the inverse of step E conj(X_p) / (Σ|X_p|² + δ)."""
+def _start_over(weights: Array, head: Array, ahead: Array, pending: Array) -> None:
+    weights.fill(0)
+    head.fill(0)
+    ahead.fill(0)
+    pending.fill(0)
+
+
+@kernel
+def _normalised_error(
+    weights: Array, spectra: Array, powers: Array, pending: Array, frame: int, levels: Array,
+    twiddles: Array, scratch: Array,
+) -> bool:  # fmt: skip
+    """Leave E / (S + δ) in scratch[2], with S the regressor's energy by bin; False if there is no update."""
     values, spare, gains, energy = scratch[0], scratch[1], scratch[2], scratch[3]
-    block, bins = pending.shape[1], len(values) // 2
-    mean = _energy(spectra, energy) * block / frame  # now the regressor's energy, as in NLMS
-    errors, desired = _rms(pending[0]), _rms(pending[1])
-    delta = regulariser(levels, mean, desired, errors, len(weights), block) + _SPREAD * mean
-    if learnt_only_noise(levels, mean, desired, errors, block):
+    block, bins = pending.shape[1], len(powers)
+    mean = _energy(spectra, block / frame, energy)
+    delta = regulariser(levels, mean, _rms(pending[1]), _rms(pending[0]), len(weights), block)
+    for k in range(bins):  # follow a rise at once, and a fall slowly
+        powers[k] = _SMOOTHING * powers[k] + (1 - _SMOOTHING) * energy[k] + TINY
+        energy[k] = max(energy[k], powers[k])
+    if outgrown(levels, mean):
         weights.fill(0)
-        return
+        return False
     if mean <= TINY:
-        return
+        return False
+    _blur(energy, block, frame, twiddles, values, spare)
     _place(pending[0], frame - block, values)
     spectrum = forward(values, spare, twiddles)
     for k in range(bins):
-        rate = step / bins / (energy[k] * block / frame + delta)
+        rate = 1 / (energy[k] + delta)
         gains[k], gains[np.uintp(k + bins)] = rate * spectrum[k], rate * at(spectrum, k + bins)
+    return True
+
+
+@kernel
+def _blur(energy: Array, block: int, frame: int, twiddles: Array, values: Array, spare: Array) -> None:
+    """Raise each bin to what leaks into it through a window one block long, as the error's spectrum does.
+
+    Without this, a weak bin beside a strong one takes a huge step on its neighbour's error.
+    """
+    bins = len(energy) // 2
+    copy(energy, values)
+    lags = backward(values, spare, twiddles)
+    for k in range(len(lags)):
+        lag = min(k & (frame - 1), -k & (frame - 1))
+        values[k] = lags[k] * max(block - lag, 0) * (1 / (block * bins))
+    blurred = forward(values, spare, twiddles)
+    for k in range(bins):
+        energy[k] = max(energy[k], blurred[k])
+
+
+@kernel
+def _adapt(
+    weights: Array, spectra: Array, newest: int, block: int, step: float, twiddles: Array, scratch: Array
+) -> None:
+    """Partition p gains the first `block` values of the inverse transform of scratch[2] conj(X_p)."""
+    values, spare, gains = scratch[0], scratch[1], scratch[2]
+    bins = len(values) // 2
     for p in range(len(spectra)):
-        x = spectra[(newest + p) % len(spectra)]
-        for k in range(bins):
-            product = _bin(gains, k, bins) * np.conj(_bin(x, k, bins))
-            values[k], values[np.uintp(k + bins)] = product.real, product.imag
-        _add(backward(values, spare, twiddles), 0, 1.0, weights[p * block : (p + 1) * block])
+        _correlate(gains, spectra[(newest + p) % len(spectra)], values)
+        _add(backward(values, spare, twiddles), 0, step / bins, weights[p * block : (p + 1) * block])
 
 
 @kernel
@@ -97,23 +138,38 @@ def _look_ahead(
     total.fill(0)
     for p in range(1, len(spectra)):
         _place(weights[p * block : (p + 1) * block], 0, values)
-        w, x = forward(values, spare, twiddles), spectra[(newest + p - 1) % len(spectra)]
-        for k in range(bins):
-            product = _bin(total, k, bins) + _bin(w, k, bins) * _bin(x, k, bins)
-            total[k], total[np.uintp(k + bins)] = product.real, product.imag
+        _convolve(forward(values, spare, twiddles), spectra[(newest + p - 1) % len(spectra)], total)
     ahead.fill(0)
     _add(backward(total, spare, twiddles), frame - block, 1 / bins, ahead)
 
 
 @kernel
-def _energy(spectra: Array, energy: Array) -> float:
+def _correlate(error: Array, x: Array, target: Array) -> None:
+    no_overlap()
+    bins = len(x) // 2
+    for k in range(bins):
+        product = _bin(error, k, bins) * np.conj(_bin(x, k, bins))
+        target[k], target[np.uintp(k + bins)] = product.real, product.imag
+
+
+@kernel
+def _convolve(w: Array, x: Array, total: Array) -> None:
+    no_overlap()
+    bins = len(x) // 2
+    for k in range(bins):
+        product = _bin(total, k, bins) + _bin(w, k, bins) * _bin(x, k, bins)
+        total[k], total[np.uintp(k + bins)] = product.real, product.imag
+
+
+@kernel
+def _energy(spectra: Array, scale: float, energy: Array) -> float:
     """Fill in each bin's power, summed over the partitions, and return its mean."""
     bins = len(energy) // 2
     energy.fill(0)
     for p in range(len(spectra)):
         x = spectra[p]
         for k in range(bins):
-            energy[k] += power(_bin(x, k, bins))
+            energy[k] += scale * power(_bin(x, k, bins))
     return energy.sum() / bins
 
 

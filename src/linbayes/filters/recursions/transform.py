@@ -15,7 +15,7 @@ import numpy as np
 
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import at
+from linbayes.filters.recursions.common import at, no_overlap
 
 
 @cache
@@ -33,38 +33,48 @@ def twiddles(bins: int, real: bool) -> Array:
 @kernel
 def forward(values: Array, spare: Array, twiddles: Array) -> Array:
     """The spectrum of `values`. It is left in one of the two arrays, and both are overwritten."""
+    bins = len(values) // 2
+    real, imag, spare_real, spare_imag = values[:bins], values[bins:], spare[:bins], spare[bins:]
     for stage in range(len(twiddles)):
-        _split(values, spare, twiddles[stage])
-        values, spare = spare, values
-    return values
+        if stage % 2:
+            _split(spare, real, imag, twiddles[stage])
+        else:
+            _split(values, spare_real, spare_imag, twiddles[stage])
+    return spare if len(twiddles) % 2 else values
 
 
 @kernel
 def backward(values: Array, spare: Array, twiddles: Array) -> Array:
     """The inverse of `forward`, times the number of bins."""
-    for stage in range(len(twiddles) - 1, -1, -1):
-        _join(values, spare, twiddles[stage])
-        values, spare = spare, values
-    return values
+    bins = len(values) // 2
+    real, imag, spare_real, spare_imag = values[:bins], values[bins:], spare[:bins], spare[bins:]
+    for stage in range(len(twiddles)):
+        if stage % 2:
+            _join(spare, real, imag, twiddles[-1 - stage])
+        else:
+            _join(values, spare_real, spare_imag, twiddles[-1 - stage])
+    return spare if len(twiddles) % 2 else values
 
 
 @kernel
-def _split(source: Array, target: Array, roots: Array) -> None:
+def _split(source: Array, real: Array, imag: Array, roots: Array) -> None:
+    no_overlap()
     half = len(roots) // 2
     for k in range(half):
         a = complex(source[k], at(source, k + 2 * half))
         b = complex(at(source, k + half), at(source, k + 3 * half)) * complex(roots[k], at(roots, k + half))
-        real, imag = np.uintp(2 * k), np.uintp(2 * k + 2 * half)
-        target[real], target[np.uintp(2 * k + 1)] = (a + b).real, (a - b).real
-        target[imag], target[np.uintp(2 * k + 2 * half + 1)] = (a + b).imag, (a - b).imag
+        even, odd = np.uintp(2 * k), np.uintp(2 * k + 1)
+        real[even], real[odd] = (a + b).real, (a - b).real
+        imag[even], imag[odd] = (a + b).imag, (a - b).imag
 
 
 @kernel
-def _join(source: Array, target: Array, roots: Array) -> None:
+def _join(source: Array, real: Array, imag: Array, roots: Array) -> None:
+    no_overlap()
     half = len(roots) // 2
     for k in range(half):
         plus = complex(at(source, 2 * k), at(source, 2 * k + 2 * half))
         minus = complex(at(source, 2 * k + 1), at(source, 2 * k + 2 * half + 1))
         a, b = plus + minus, (plus - minus) * complex(roots[k], -at(roots, k + half))
-        target[k], target[np.uintp(k + 2 * half)] = a.real, a.imag
-        target[np.uintp(k + half)], target[np.uintp(k + 3 * half)] = b.real, b.imag
+        real[k], real[np.uintp(k + half)] = a.real, b.real
+        imag[k], imag[np.uintp(k + half)] = a.imag, b.imag

@@ -1,0 +1,95 @@
+"""A signal in an audio file or in a table's column, read in blocks of a fixed size."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.errors import InputError, listed
+from linbayes.core.typing import Array, FilePath
+from linbayes.data.audio import audio_info, is_audio, read_audio
+from linbayes.filters.recursions.common import LARGEST
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    samples: int
+    channels: int
+    rate: int | None  # a table has none
+    read: Callable[[int], Iterable[Array]]
+
+    def blocks(self, size: int) -> Iterator[Array]:
+        """Arrays of (size, channels); the last may be shorter."""
+        for index, block in enumerate(self.read(size)):
+            usable = (np.abs(block) <= LARGEST).all(axis=1)
+            if not usable.all():
+                raise InputError(
+                    f"{self.name}: {'sample' if self.rate else 'row'} {index * size + usable.argmin() + 1:,} "
+                    f"(counting from 1) is missing, not a number, or beyond {LARGEST:g}. Replace it."
+                )
+            yield block
+
+
+def open_recording(path: FilePath, column: str | None, option: str) -> Recording:
+    """`option` is what the user calls `column`, for messages."""
+    if is_audio(path):
+        if column is not None:
+            raise InputError(f"{path} is audio, which has no columns. Leave out {option}.")
+        info = audio_info(path)
+        return Recording(str(path), info.samples, info.channels, info.rate, partial(read_audio, path))
+    samples = 0
+    for frame in _frames(path):
+        column = _chosen(frame.columns, column, path, option)
+        samples += frame.height
+    return Recording(f"{path}, column {column!r}", samples, 1, None, partial(_read_column, path, column))
+
+
+def check_match(x: Recording, d: Recording) -> None:
+    """One input channel may serve every desired channel."""
+    if x.rate and d.rate and x.rate != d.rate:
+        raise InputError(
+            f"The sample rates differ: {x.name} has {x.rate} Hz and {d.name} has {d.rate} Hz. Resample one."
+        )
+    if x.samples != d.samples:
+        raise InputError(
+            f"The lengths differ: {x.name} has {x.samples} samples and {d.name} has {d.samples}. "
+            "Trim or pad one."
+        )
+    if x.channels not in (1, d.channels):
+        raise InputError(
+            f"{x.name} has {x.channels} channels and {d.name} has {d.channels}. "
+            "The input needs one channel, or one for each desired channel."
+        )
+    if d.samples == 0:
+        raise InputError(f"{d.name} has no samples.")
+
+
+def _frames(path: FilePath) -> Iterable[Any]:
+    from linbayes.data.tables import read_batches
+
+    return read_batches(path)
+
+
+def _chosen(columns: list[str], column: str | None, path: FilePath, option: str) -> str:
+    if column is None and len(columns) == 1:
+        return columns[0]
+    if column is None or column not in columns:
+        problem = "several columns" if column is None else f"no column {column!r}"
+        raise InputError(f"{path} has {problem}. Give {option} one of {listed(columns)}.")
+    return column
+
+
+def _read_column(path: FilePath, column: str | None, size: int) -> Iterator[Array]:
+    waiting = np.empty((0, 1))
+    for frame in _frames(path):
+        if frame[column].dtype.is_temporal() or frame[column].dtype.is_nested():
+            raise InputError(f"{path}, column {column!r} holds {frame[column].dtype}, not a signal.")
+        waiting = np.concatenate([waiting, frame[column].cast(float, strict=False).to_numpy()[:, None]])
+        while len(waiting) >= size:
+            yield waiting[:size]
+            waiting = waiting[size:]
+    if len(waiting):
+        yield waiting
