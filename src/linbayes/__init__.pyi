@@ -32,6 +32,7 @@ from .models.linear import BayesianLinearRegression as BayesianLinearRegression
 from .models.loading import load as load
 from .models.logistic import BayesianLogisticRegression as BayesianLogisticRegression
 from .models.naive_bayes import NaiveBayes as NaiveBayes
+from .models.poisson import BayesianPoissonRegression as BayesianPoissonRegression
 from .optimize.minimize import minimize as minimize
 from .report import plot as plot
 from .report.comparison import compare as compare

@@ -27,7 +27,7 @@ class Quadratic:
 
     def __add__(self, other: Quadratic) -> Quadratic:
         known = self.hessian is not None and other.hessian is not None
-        hessian = add(self.hessian, other.hessian) if known else None
+        hessian = _add_hessians(self.hessian, other.hessian) if known else None
         return Quadratic(self.value + other.value, self.gradient + other.gradient, hessian)
 
     def __mul__(self, factor: float) -> Quadratic:
@@ -39,3 +39,11 @@ class Quadratic:
         hessian: Array = self.hessian
         change = hessian * step if hessian.ndim == 1 else hessian @ step
         return Quadratic(self.value + step @ (self.gradient + change / 2), self.gradient + change, hessian)
+
+
+def _add_hessians(left: Array, right: Array) -> Array:
+    if left.ndim == right.ndim:
+        return left + right
+    total, diagonal = (left.copy(), right) if left.ndim == 2 else (right.copy(), left)
+    total.flat[:: len(total) + 1] += diagonal
+    return total

@@ -20,13 +20,14 @@ _DEVICE_CELLS = 1 << 26
 @dataclass(frozen=True, eq=False)
 class Block:
     schema: Schema
-    numbers: Array  # (rows, numeric columns), as given: any real dtype and order, CSR, or on a device; NaN is missing
+    numbers: Array  # (rows, numeric columns) as given: any dtype or order, CSR, on a device; NaN is missing
     codes: Array  # (categorical columns, rows): positions among the schema's levels, MISSING or UNSEEN
     texts: tuple[Any, ...] = ()  # a Polars series for each text column
     target: Array | None = None  # class codes or MISSING; or float64 with NaN
     weight: Array | None = None
     start: int = 0  # for messages: the number of rows before this block...
     origin: str = ""  # ...in this file or partition
+    offset: Array | None = None  # added to each row's score
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])
@@ -59,6 +60,7 @@ class Block:
             None if self.weight is None else self.weight[first:last],
             self.start + first,
             self.origin,
+            None if self.offset is None else self.offset[first:last],
         )
 
     def take(self, rows: Array) -> Block:
@@ -69,8 +71,20 @@ class Block:
 
         texts = tuple(text.gather(rows) for text in self.texts)
         return Block(
-            self.schema, pick(self.numbers), self.codes[:, rows], texts, pick(self.target), pick(self.weight)
+            self.schema,
+            pick(self.numbers),
+            self.codes[:, rows],
+            texts,
+            pick(self.target),
+            pick(self.weight),
+            offset=pick(self.offset),
         )
+
+    def columns(self, at: Array) -> Array:
+        """Some columns of `numbers`, on the host."""
+        if on_device(self.numbers):
+            return to_host(namespace(self.numbers).take(self.numbers, beside(at, self.numbers), axis=1))
+        return self.numbers[:, at]
 
     def aligned(self, schema: Schema, loosely: bool = False) -> Block:
         """The same rows in the codes and columns of `schema`."""
@@ -110,8 +124,23 @@ class Block:
         if len(rows):
             name = self.schema.name(self.schema.number_at[columns[0]])
             raise InputError(
-                f"Column {name!r} holds infinity in {self.where(rows[0])}. Give it a number, or leave it empty."
+                f"Column {name!r} holds infinity in {self.where(rows[0])}. Correct it, or leave it empty."
             )
+
+
+def joined(blocks: list[Block]) -> list[Block]:
+    """Blocks of one schema, without text, copied into one."""
+    if len(blocks) < 2:
+        return blocks
+
+    def join(name: str) -> Any:
+        parts = [getattr(block, name) for block in blocks]
+        if sparse.issparse(parts[0]):
+            return sparse.vstack(parts, format="csr")
+        return None if parts[0] is None else namespace(parts[0]).concat(parts)
+
+    fields = {name: join(name) for name in ("numbers", "target", "weight", "offset")}
+    return [Block(blocks[0].schema, codes=np.hstack([block.codes for block in blocks]), **fields)]
 
 
 def no_codes(rows: int) -> Array:

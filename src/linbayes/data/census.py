@@ -69,6 +69,11 @@ class Census:
             classes = _moved(classes, own.classes.tolist(), schema.classes.tolist())
         return replace(self, schema=schema, levels=levels, classes=classes)
 
+    def __mul__(self, factor: float) -> Census:
+        levels = {at: factor * counts for at, counts in self.levels.items()}
+        classes = None if self.classes is None else factor * self.classes
+        return replace(self, weight=factor * self.weight, levels=levels, classes=classes)
+
     def pruned(self) -> Census:
         """Without the levels and classes that only rows of weight zero have."""
         schema = self.schema

@@ -35,8 +35,11 @@ class Cluster(Source):
     def map(self, function: Function) -> Source:
         return Cluster(self.runs, self.lengths, (*self.functions, function))
 
-    def keep(self) -> Source:
-        return Cluster(list(dask.persist(*self._each(list))), self.lengths)
+    def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
+        return Cluster(list(dask.persist(*self._each(regroup))), self.lengths)
+
+    def head(self) -> Source:
+        return Cluster([_task(lambda run: run[:1], self.runs[0])], self.lengths[:1], self.functions)
 
     def collect(self, function: Callable[[Block], Array], schema: Schema) -> Array:
         empty = function(blank(schema))[:0]

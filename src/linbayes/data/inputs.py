@@ -21,7 +21,7 @@ from linbayes.data.source import Device, Memory, Source
 def for_training(
     reader: Reader, X: Data, y: Data, weight: Data = None, classes: Data = None, forgetting: float = 1.0
 ) -> tuple[Source, Census]:
-    """The rows and their census, both in the union of their own schema, the reader's known one, and `classes`."""
+    """The rows and their census, in the union of their own schema, the reader's and `classes`."""
     if y is None:
         raise InputError(f"{reader.model} requires y to be passed, but the target y is None.")
     source = _elsewhere(reader, X, y, weight)
@@ -42,7 +42,9 @@ def for_training(
     return source.map(lambda block: block.aligned(schema)), census.aligned(schema)
 
 
-def over_rows(model: str, schema: Schema, X: Data, function: Callable[[Block], Array]) -> Array:
+def over_rows(
+    model: str, schema: Schema, X: Data, function: Callable[[Block], Array], offset: Data = None
+) -> Array:
     """`function` of each block of X, read as `schema` says, with one warning for all unseen levels."""
     unseen: dict[str, set[object]] = {}
 
@@ -55,7 +57,7 @@ def over_rows(model: str, schema: Schema, X: Data, function: Callable[[Block], A
                     unseen.setdefault(schema.name(at), set()).update(list(new)[:4])
         return aligned
 
-    reader = Reader(model, known=schema)
+    reader = Reader(model, known=schema, offset=offset)
     source = _elsewhere(reader, X, None, None)
     source = _in_place(align(reader(X))) if source is None else source.map(align)
     result = source.collect(function, schema)
@@ -81,7 +83,7 @@ def _elsewhere(reader: Reader, X: Data, y: Data, weight: Data) -> Source | None:
 
 
 def _in_place(block: Block) -> Source:
-    return Device(block.split()) if on_device(block.numbers) else Memory(block.split())
+    return (Device if on_device(block.numbers) else Memory).of(block.split())
 
 
 def _faded(block: Block, forgetting: float) -> Block:

@@ -17,30 +17,34 @@ from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block, no_codes
 from linbayes.data.frames import PolarsFrame, as_frame, is_instance
 from linbayes.data.schema import Schema, in_order, positions, spelling
-from linbayes.data.targets import read_labels, read_quantities, read_weights
+from linbayes.data.targets import read_labels, read_offsets, read_quantities, read_weights
 
 
 @dataclass(frozen=True)
 class Reader:
-    """How a model wants its rows. `known` is its schema, if it has been fitted; `kinds` overrides types by name."""
+    """How a model wants its rows. `known` is its schema, if it has one; `kinds` overrides types by name."""
 
     model: str
     classify: bool = False
     known: Schema | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
+    offset: Data = None
 
     def __call__(
         self, X: Data, y: Data = None, weight: Data = None, start: int = 0, origin: str = ""
     ) -> Block:
         frame = as_frame(X)
-        named = [role for role in (y, weight) if isinstance(role, str)]
+        offset = self.offset
+        named = [role for role in (y, weight, offset) if isinstance(role, str)]
         if frame is not None:
             block = self._table(frame, named, start, origin)
-            y, weight = (_column(frame, role) if isinstance(role, str) else role for role in (y, weight))
+            y, weight, offset = (_column(frame, r) if isinstance(r, str) else r for r in (y, weight, offset))
         elif named:
             raise InputError(f"{named[0]!r} can name a column only when X is a table. Pass the values.")
         else:
             block = self._array(X, start, origin)
+        if offset is not None:
+            block = replace(block, offset=beside(read_offsets(offset, len(block)), block.numbers))
         return block if y is None else self._with_target(block, y, weight)
 
     def _with_target(self, block: Block, y: Data, weight: Data) -> Block:
@@ -191,7 +195,7 @@ def _matrix(X: Data) -> Any:
         return X
     if sparse.issparse(X):
         Schema(X.shape[1])  # refuses too many columns before anything is allocated
-        return sparse.csr_array(X)
+        return _without_duplicates(X if isinstance(X, sparse.csr_array) else sparse.csr_array(X))
     if X.dtype == object and not any(isinstance(cell, str | dt.date) for cell in X.flat):
         try:
             return X.astype(float)
@@ -199,6 +203,13 @@ def _matrix(X: Data) -> Any:
             raise InputTypeError(f"X holds a cell that is no number: {error}") from None
     unusual = X.dtype.kind in "iuf" and (X.dtype in (np.float16, np.longdouble) or not X.dtype.isnative)
     return X.astype(float) if unusual else X
+
+
+def _without_duplicates(matrix: Any) -> Any:
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def _as_table(X: Any, known: Schema | None) -> PolarsFrame:

@@ -8,13 +8,12 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 from linbayes.core.errors import InputError, LinbayesError, listed
 from linbayes.core.typing import Data, FilePath
 from linbayes.data.reading import Reader
-from linbayes.data.source import Function, Local, Run, Source, map_run
+from linbayes.data.source import Local, Run, Source
 
 _PARQUET_TO_REREAD = 1 << 30  # bytes; beyond this, decoding again is kinder than filling the temporary folder
 _LAZY_BATCH_CELLS = 1 << 22
@@ -62,14 +61,19 @@ class Scan:
                         f"{path} changed while it was being read. Run again once it is complete."
                     )
 
-        stream = Stream(lambda: _runs(self.frames(cell_types(reader.known)), reader, y, weight), check)
+        def runs() -> Iterator[Run]:
+            check()
+            yield from _runs(self.frames(cell_types(reader.known)), reader, y, weight)
+            check()
+
+        stream = Stream(runs)
         is_parquet = all(path.lower().endswith((".parquet", ".pq")) for path in self.paths)
         reread = y is None or (is_parquet and sum(size for size, _ in stamps) > _PARQUET_TO_REREAD)
         return stream if reread else stream.keep()
 
 
 def read_lazy_frame(frame: Any, reader: Reader, y: Data, weight: Data) -> Source:
-    stream = Stream(lambda: _runs(lazy_frames(frame), reader, y, weight), lambda: None)
+    stream = Stream(lambda: _runs(lazy_frames(frame), reader, y, weight))
     return stream if y is None else stream.keep()
 
 
@@ -96,27 +100,9 @@ def cell_types(schema: Any) -> dict[str, str]:
 
 
 class Stream(Local):
-    def __init__(
-        self,
-        opened: Callable[[], Iterable[Run]],
-        check: Callable[[], None],
-        functions: tuple[Function, ...] = (),
-    ) -> None:
-        self.opened, self.check, self.functions = opened, check, functions
-
-    def runs(self) -> Iterator[Run]:
-        self.check()
-        yield from self.opened()
-        self.check()
-
-    def results(self, function: Callable[[Run], Any]) -> Iterator[Any]:
-        return super().results(lambda run: function(reduce(map_run, self.functions, run)))
-
-    def map(self, function: Function) -> Source:
-        return Stream(self.opened, self.check, (*self.functions, function))
-
-    def keep(self) -> Source:
-        return Stream(_Spill(self.results(lambda run: run)), self.check)
+    def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
+        spill = _Spill(self.results(regroup))
+        return Stream(spill, spill.rows)
 
 
 class _Spill:
@@ -124,10 +110,11 @@ class _Spill:
 
     def __init__(self, runs: Iterable[Run]) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
-        self.spilled = 0
+        self.spilled = self.rows = 0
         for run in runs:
             pickle.dump(run, self.file, protocol=5)
             self.spilled += 1
+            self.rows += sum(map(len, run))
 
     def __call__(self) -> Iterator[Run]:
         self.file.seek(0)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 from linbayes.core import progress
@@ -16,7 +18,7 @@ from linbayes.data.block import Block, blank
 from linbayes.data.schema import Schema
 
 Function = Callable[[Any], Any]
-Run = list[Any]  # blocks that one thread or worker takes in turn; after a `map`, whatever was made of them
+Run = list[Any]  # blocks, or what a `map` made of them, that one thread or worker takes in turn
 
 
 class Source(ABC):
@@ -29,35 +31,51 @@ class Source(ABC):
 
     @abstractmethod
     def map(self, function: Function) -> Source:
-        """Each block replaced by `function(block)`, or dropped for None. May be computed again on each pass."""
+        """Each block replaced by `function(block)`, or dropped for None; computed again on each pass."""
 
-    def keep(self) -> Source:
-        """The same blocks, computed only once."""
-        return self
+    @abstractmethod
+    def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
+        """The same blocks, computed only once. `regroup` may join those of one run."""
+
+    @abstractmethod
+    def head(self) -> Source:
+        """Some first blocks."""
 
     @abstractmethod
     def collect(self, function: Callable[[Block], Array], schema: Schema) -> Array:
         """`function`'s rows for all blocks, joined in the kind of array that the user gave."""
 
 
+@dataclass(frozen=True)
 class Local(Source):
     """A source whose blocks pass through this process, shared among its threads."""
 
+    runs: Callable[[], Iterable[Run]]
     rows: int | None = None
-
-    @abstractmethod
-    def runs(self) -> Iterable[Run]: ...
+    functions: tuple[Function, ...] = ()
 
     def results(self, function: Callable[[Run], Any]) -> Iterator[Any]:
+        def work(run: Run) -> tuple[int, Any]:
+            return sum(map(len, run)), function(reduce(map_run, self.functions, run))
+
         done = 0
         progress.report(done, self.rows)
-        for rows, result in in_parallel(lambda run: (sum(map(len, run)), function(run)), self.runs()):
+        for rows, result in self._each(work, self.runs()):
             progress.report(done := done + rows, self.rows)
             yield result
+
+    def _each(self, work: Function, runs: Iterable[Run]) -> Iterator[Any]:
+        return in_parallel(work, runs)
 
     def fold(self, summarise: Function, then: Function | None = None) -> Any:
         total = reduce(add, self.results(lambda run: fold_run(run, summarise)), None)
         return total if then is None else then(total)
+
+    def map(self, function: Function) -> Source:
+        return replace(self, functions=(*self.functions, function))
+
+    def head(self) -> Source:
+        return replace(self, runs=lambda: [run[:1] for run in islice(self.runs(), 1)], rows=None)
 
     def collect(self, function: Callable[[Block], Array], schema: Schema) -> Array:
         parts = [part for run in self.results(lambda run: [function(b) for b in run]) for part in run]
@@ -67,49 +85,53 @@ class Local(Source):
 
 
 class Memory(Local):
-    def __init__(self, blocks: list[Any]) -> None:
-        self.blocks, self.rows = blocks, sum(map(len, blocks))
+    @classmethod
+    def of(cls, blocks: list[Any]) -> Source:
+        if len(blocks) == 1 and cls is Memory:
+            return Single(blocks[0])
+        length = min(1 + len(blocks) // 16, 16)
+        runs = [blocks[first : first + length] for first in range(0, len(blocks), length)]
+        return cls(lambda: runs, sum(map(len, blocks)))
 
-    def runs(self) -> Iterable[Run]:
-        length = min(1 + len(self.blocks) // 16, 16)
-        return (self.blocks[first : first + length] for first in range(0, len(self.blocks), length))
-
-    def fold(self, summarise: Function, then: Function | None = None) -> Any:
-        if len(self.blocks) == 1 and then is None:
-            return summarise(self.blocks[0])
-        return super().fold(summarise, then)
-
-    def map(self, function: Function) -> Source:
-        if len(self.blocks) == 1:
-            return Memory(map_run(self.blocks, function))
-        return Memory([block for run in self.results(lambda run: map_run(run, function)) for block in run])
+    def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
+        return self.of([block for run in self.results(regroup) for block in run])
 
 
-class Device(Local):
-    """Blocks on a GPU, which has its own threads and little memory to spare: mapped anew on each pass."""
+class Device(Memory):
+    """Blocks on a GPU, which has threads of its own."""
 
-    def __init__(self, blocks: list[Any], functions: tuple[Function, ...] = ()) -> None:
-        self.blocks, self.functions = blocks, functions
-
-    def runs(self) -> Iterable[Run]:
-        return (reduce(map_run, self.functions, [block]) for block in self.blocks)
-
-    def results(self, function: Callable[[Run], Any]) -> Iterator[Any]:
-        return map(function, self.runs())
-
-    def map(self, function: Function) -> Source:
-        return Device(self.blocks, (*self.functions, function))
-
-    def keep(self) -> Source:
-        return Device([block for run in self.runs() for block in run])
+    def _each(self, work: Function, runs: Iterable[Run]) -> Iterator[Any]:
+        return map(work, runs)
 
     def collect(self, function: Callable[[Block], Array], schema: Schema) -> Array:
         def on_device(block: Block) -> Array:
             result = function(block)
-            is_text = getattr(result.dtype, "kind", "") in ("O", "U", "S")  # labels that a device cannot hold
+            is_text = getattr(result.dtype, "kind", "") in ("O", "U", "S")  # labels that no device holds
             return result if is_text else beside(result, block.numbers)
 
         return super().collect(on_device, schema)
+
+
+@dataclass(frozen=True)
+class Single(Source):
+    """One block, with none of the machinery: a small fit takes less time than a hand-over to a thread."""
+
+    block: Any
+
+    def fold(self, summarise: Function, then: Function | None = None) -> Any:
+        return summarise(self.block) if then is None else then(summarise(self.block))
+
+    def map(self, function: Function) -> Source:
+        return Memory.of(map_run([self.block], function))
+
+    def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
+        return self
+
+    def head(self) -> Source:
+        return self
+
+    def collect(self, function: Callable[[Block], Array], schema: Schema) -> Array:
+        return function(self.block)
 
 
 def fold_run(run: Run, summarise: Function) -> Any:

@@ -64,6 +64,15 @@ def read_weights(weights: Data, rows: int) -> Array:
     return values
 
 
+def read_offsets(offsets: Data, rows: int) -> Array:
+    values = to_host(read_quantities(offsets, "offset"))
+    if len(values) != rows:
+        raise InputError(f"X has {rows:,} rows and offset has {len(values):,}. With files, name a column.")
+    if len(bad := np.flatnonzero(~np.isfinite(values))):
+        raise InputError(f"offset is {values[bad[0]]} in row {bad[0]}; it must be finite.")
+    return values
+
+
 def _as_table_column(y: Data) -> Any:
     frame = as_frame(y)
     return frame if frame is not None and len(frame.names) == 1 else as_column(y)

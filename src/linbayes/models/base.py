@@ -1,4 +1,4 @@
-"""What all estimators share: reading rows, the fitted state, saving, and the methods that follow from scores."""
+"""What all estimators share: the fitted state, saving, and the methods that follow from scores."""
 
 from __future__ import annotations
 
@@ -12,9 +12,12 @@ from sklearn.exceptions import NotFittedError as SklearnNotFittedError
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import LinbayesError
 from linbayes.core.typing import Array, Data, FilePath
-from linbayes.data.block import Block
+from linbayes.data.block import Block, blank
+from linbayes.data.frames import is_instance
 from linbayes.data.inputs import over_rows
+from linbayes.data.scan import Scan, lazy_frames
 from linbayes.data.schema import Schema
+from linbayes.models.deciding import ClassDecisions
 from linbayes.storage import archive
 
 
@@ -23,7 +26,7 @@ class NotFittedError(LinbayesError, SklearnNotFittedError):
 
 
 class Estimator(BaseEstimator):
-    """All that a fit learns is one immutable record with a `schema`, assigned last: a failed call changes nothing."""
+    """A fit is one immutable record with a `schema`, assigned last, so that a failed call changes nothing."""
 
     _state: Any = None
 
@@ -61,19 +64,30 @@ class Estimator(BaseEstimator):
 
     def _check_state(self) -> None:
         """Raise unless a loaded state is whole."""
-        from linbayes.data.block import blank
-
         self._predict_block(blank(self.schema_))
 
     def _predict_block(self, block: Block) -> Array:
         raise NotImplementedError
 
-    def _over_rows(self, X: Data, function: Callable[[Block], Array]) -> Array:
-        return over_rows(type(self).__name__, self.schema_, X, function)
+    def _over_rows(self, X: Data, function: Callable[[Block], Array], offset: Data = None) -> Array:
+        return over_rows(type(self).__name__, self.schema_, X, function, offset)
 
     def _truth(self, X: Data, y: Data) -> Data:
         """`y`, or the column of X that it names."""
+        if isinstance(y, str) and (isinstance(X, Scan) or is_instance(X, "polars", "LazyFrame")):
+            frames = X.frames() if isinstance(X, Scan) else lazy_frames(X)
+            return np.concatenate([frame[y].to_numpy() for frame, _, _ in frames])
         return to_host(X[y] if isinstance(y, str) else y)
+
+    def _score(self, metric: str, X: Data, y: Data, weight: Data) -> float:
+        from sklearn import metrics
+
+        truth, predicted = (
+            np.asarray(self._truth(X, y)),
+            np.asarray(to_host(self._over_rows(X, self._predict_block))),
+        )
+        weight = None if weight is None else np.asarray(self._truth(X, weight))
+        return float(getattr(metrics, metric)(truth, predicted, sample_weight=weight))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
@@ -84,7 +98,7 @@ class Estimator(BaseEstimator):
         return tags
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(ClassDecisions, ClassifierMixin, Estimator):
     """A classifier supplies `_log_proba` of a block, and inherits every way to predict."""
 
     @property
@@ -105,10 +119,7 @@ class Classifier(ClassifierMixin, Estimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of rows predicted correctly."""
-        from sklearn.metrics import accuracy_score
-
-        predicted = np.asarray(to_host(self.predict(X)))
-        return float(accuracy_score(np.asarray(self._truth(X, y)), predicted, sample_weight=sample_weight))
+        return self._score("accuracy_score", X, y, sample_weight)
 
     def _log_proba(self, block: Block) -> Array:
         raise NotImplementedError

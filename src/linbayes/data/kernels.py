@@ -1,0 +1,121 @@
+"""Compiled loops over large blocks. Small blocks, and those on a device, never come here."""
+
+import numpy as np
+
+from linbayes.core.jit import kernel
+from linbayes.core.typing import Array
+
+
+@kernel
+def centre_rows(numbers: Array, centre: Array, out: Array) -> None:
+    """out[j, i] = numbers[i, j] − centre[j], a cache line of `out` at a time."""
+    rows, width = numbers.shape
+    for tile in range(rows // 8):
+        for j in range(width):
+            for i in range(8):
+                out[j, 8 * tile + i] = numbers[8 * tile + i, j] - centre[j]
+    for i in range(rows // 8 * 8, rows):
+        for j in range(width):
+            out[j, i] = numbers[i, j] - centre[j]
+
+
+@kernel
+def dense_sums(numbers: Array, weight: Array, shift: Array) -> tuple[Array, ...]:
+    """For each column: the missing weight, Σw(x − shift), Σw(x − shift)², min, max and the non-zero weight."""
+    width = numbers.shape[1]
+    missing, first, second, nonzero = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    for i in range(len(numbers)):
+        w = weight[i]
+        if w > 0:
+            for j in range(width):
+                x = np.float64(numbers[i, j])
+                gap = x - shift[j] if x == x else 0.0
+                missing[j] += 0.0 if x == x else w
+                first[j] += w * gap
+                second[j] += w * gap * gap
+                low[j] = x if x < low[j] else low[j]
+                high[j] = x if x > high[j] else high[j]
+                nonzero[j] += w if abs(x) > 0 else 0.0
+    return missing, first, second, low, high, nonzero
+
+
+@kernel
+def sparse_sums(starts: Array, columns: Array, values: Array, weight: Array, sums: Array) -> None:
+    """As `dense_sums` over the non-zeros alone, each column's shift being its first: a row of `sums` a column."""
+    for i in range(len(starts) - 1):
+        w = weight[i]
+        for cell in range(np.uintp(starts[i]), np.uintp(starts[i + 1] if w > 0 else starts[i])):
+            x, j = np.float64(values[cell]), np.uintp(columns[cell])
+            if x != x:
+                sums[j, 0] += w
+            elif x != 0:
+                if sums[j, 5] == 0:
+                    sums[j, 3] = sums[j, 4] = sums[j, 6] = x
+                gap = x - sums[j, 6]
+                sums[j, 1] += w * gap
+                sums[j, 2] += w * gap * gap
+                sums[j, 3], sums[j, 4] = min(sums[j, 3], x), max(sums[j, 4], x)
+                sums[j, 5] += w
+
+
+@kernel
+def add_products(
+    starts: Array, columns: Array, values: Array, coef: Array, squared: bool, out: Array
+) -> None:
+    """out += coef Xᵀ, or coef (X²)ᵀ."""
+    for k in range(len(coef)):
+        for i in range(len(starts) - 1):
+            total = 0.0
+            for cell in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+                x = np.float64(values[cell])
+                total += (x * x if squared else x) * coef[k, np.uintp(columns[cell])]
+            out[k, i] += total
+
+
+@kernel
+def add_gradients(starts: Array, columns: Array, values: Array, slopes: Array, out: Array) -> None:
+    """out += slopes X."""
+    for k in range(len(slopes)):
+        for i in range(len(starts) - 1):
+            slope = slopes[k, i]
+            for cell in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+                out[k, np.uintp(columns[cell])] += slope * values[cell]
+
+
+@kernel
+def add_diagonals(
+    starts: Array, columns: Array, values: Array, weights: Array, totals: Array, variance: Array, out: Array
+) -> None:
+    """out[j] += Σᵢ w x² / (1 + w (total − x² variance[j])): see `Rows.diagonal`."""
+    for k in range(len(weights)):
+        for i in range(len(starts) - 1):
+            w, total = weights[k, i], totals[k, i]
+            for cell in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+                square, j = np.float64(values[cell]) ** 2, np.uintp(columns[cell])
+                out[k, j] += w * square / (1 + w * max(total - square * variance[k, j], 0.0))
+
+
+@kernel
+def add_half_gram(starts: Array, columns: Array, values: Array, weight: Array, out: Array) -> None:
+    """Afterwards out + outᵀ has gained Xᵀ diag(weight) X."""
+    for i in range(len(starts) - 1):
+        for a in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+            scaled, j = weight[i] * values[a], np.uintp(columns[a])
+            out[j, j] += 0.5 * scaled * values[a]
+            for b in range(np.uintp(starts[i]), a):
+                out[j, np.uintp(columns[b])] += scaled * values[b]
+
+
+@kernel
+def add_forms(starts: Array, columns: Array, values: Array, matrix: Array, out: Array) -> None:
+    """out[i] += xᵢᵀ matrix xᵢ, for a symmetric matrix."""
+    for i in range(len(starts) - 1):
+        total = 0.0
+        for a in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+            j = np.uintp(columns[a])
+            inner = 0.5 * matrix[j, j] * values[a]
+            for b in range(np.uintp(starts[i]), a):
+                inner += matrix[j, np.uintp(columns[b])] * values[b]
+            total += inner * values[a]
+        out[i] += 2 * total

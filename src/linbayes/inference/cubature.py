@@ -1,0 +1,78 @@
+"""Fixed rules for expectations under a standard normal, and small matrices by the row."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtri
+
+from linbayes.core.typing import Array
+
+Rule = tuple[Array, Array]  # nodes (dimensions, points), and weights that sum to 1
+
+_TILE = 1 << 16
+
+
+@cache
+def hermite(points: int) -> Rule:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(points)
+    return nodes[None], weights / weights.sum()
+
+
+@cache
+def trapezoid(points: int) -> Rule:
+    """Better than Gauss-Hermite on a function that turns within a fraction of an sd."""
+    nodes = np.linspace(-7, 7, points)
+    weights = np.exp(-(nodes**2) / 2)
+    return nodes[None], weights / weights.sum()
+
+
+@cache
+def axes(dimensions: int) -> Rule:
+    """Exact for cubics, with two points an axis."""
+    nodes = np.sqrt(dimensions) * np.eye(dimensions)
+    return np.hstack([nodes, -nodes]), np.full(2 * dimensions, 0.5 / dimensions)
+
+
+@cache
+def sobol(dimensions: int, points: int) -> Rule:
+    """Sobol's points and their mirror images, whitened so that the rule is exact for cubics."""
+    from scipy.stats import qmc
+
+    half = max(points, 1 << (8 * dimensions - 1).bit_length()) // 2
+    nodes = ndtri(qmc.Sobol(dimensions, rng=0).random(half)).T
+    nodes = np.hstack([nodes, -nodes])
+    return whitened(nodes.T).T, np.full(2 * half, 0.5 / half)
+
+
+def whitened(draws: Array) -> Array:
+    """The nearest draws, one a row, whose second moments are exactly the identity's."""
+    values, vectors = np.linalg.eigh(draws.T @ draws / len(draws))
+    return draws @ (vectors / np.sqrt(values)) @ vectors.T
+
+
+def tiers(variance: Array, rules: list[tuple[float, Rule]]) -> Iterator[tuple[Array, Rule]]:
+    """Rows in cache-sized groups, each with the first rule whose limit their variance is within."""
+    tier = np.searchsorted([limit for limit, _ in rules[:-1]], variance)
+    for index, (_, rule) in enumerate(rules):
+        rows, step = np.flatnonzero(tier == index), max(1, _TILE // rule[0].size)
+        for first in range(0, len(rows), step):
+            yield rows[first : first + step], rule
+
+
+def cholesky(matrices: Array) -> Array:
+    """Of a stack of covariances, which rounding may have left just short of positive."""
+    if matrices.shape[-1] == 1:
+        return np.sqrt(np.maximum(matrices, 1e-12))
+    floor = 1e-12 + 1e-10 * np.einsum("nkk->n", matrices)
+    return np.linalg.cholesky(matrices + floor[:, None, None] * np.eye(matrices.shape[-1]))
+
+
+def inverse(matrices: Array) -> Array:
+    return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)
+
+
+def spread_out(mean: Array, root: Array, nodes: Array) -> Array:
+    """mean + root · node, from (rows, scores) and (rows, scores, scores) to (scores, points, rows)."""
+    ones = np.ones((1, nodes.shape[1]))
+    return np.vstack([nodes, ones]).T @ np.concatenate([root, mean[..., None]], axis=2).transpose(1, 2, 0)

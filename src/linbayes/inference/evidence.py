@@ -1,0 +1,63 @@
+"""Priors that tune themselves: the scale with the most evidence, under a log-normal hyperprior."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import wrightomega
+
+from linbayes.core.typing import Array
+from linbayes.data.design import Design
+from linbayes.inference.scales import HELD, WEAK, Prior
+
+Solver = Callable[[Prior], tuple[Array, Array]]  # the posterior's means and variances under a prior
+
+_SHARED_SPREAD = 1.0  # of ln(scale), about 0. Without a hyperprior, small tables drive the scale to zero
+_COLUMN_SPREAD = 2.0  # of ln(a column's scale), about the shared one
+_TOLERANCE = 0.01
+
+
+def tuned(prior: Prior, design: Design, solve: Solver) -> Prior:
+    """The prior itself, unless it is "evidence" or "ard"."""
+    scaled = (prior.sd > HELD) & (np.arange(design.size) != design.constant)
+    if prior.name not in ("evidence", "ard") or not scaled.any():
+        return prior
+    unit = replace(prior, sd=np.where(scaled, prior.sd / WEAK, prior.sd))
+    shared, scales = _maximise(unit, scaled, np.zeros(scaled.sum(), int), _SHARED_SPREAD, solve)
+    shared = replace(shared, scale=float(scales[0]))
+    if prior.name == "evidence":
+        return shared
+    columns = np.unique(design.column_of[scaled], return_inverse=True)[1]
+    return _maximise(shared, scaled, columns, _COLUMN_SPREAD, solve)[0]
+
+
+def _maximise(base: Prior, scaled: Array, groups: Array, spread: float, solve: Solver) -> tuple[Prior, Array]:
+    """MacKay's fixed point for u = ln(scale) of each group, with the hyperprior u ~ N(0, spread²).
+
+    At the optimum Σ (mean / sd)² = γ + u / spread², where γ = Σ (1 − variance / sd²) counts the coefficients
+    that the data determine. Holding the means and γ, that is solved for u by Wright's omega function.
+    """
+
+    def at(u: Array) -> Prior:
+        sd = base.sd.copy()
+        sd[scaled] *= np.exp(u)[groups]
+        return replace(base, sd=sd)
+
+    u, last, twice = np.zeros(groups.max() + 1), None, 2 * spread**2
+    for _ in range(60):
+        prior = at(u)
+        mean, variance = (each.reshape(base.scores, -1)[:, scaled] for each in solve(prior))
+        size = np.bincount(groups, ((mean / prior.sd[scaled]) ** 2).sum(axis=0))
+        determined = np.bincount(groups, np.maximum(1 - variance / prior.sd[scaled] ** 2, 0).sum(axis=0))
+        omega = wrightomega(np.log(twice * size + 1e-300) + twice * determined + 2 * u)
+        step = (omega - twice * determined) / 2 - u
+        stride = 1.0
+        if last is not None:  # the secant rule, group by group, within bounds that keep it stable
+            moved, change = u - last[0], last[1] - step
+            stride = np.clip(
+                np.divide(moved, change, out=np.full_like(u, np.inf), where=moved * change > 0), 0.5, 4
+            )
+        last, u = (u, step), u + np.clip(stride * step, -2, 2)
+        if np.sqrt(np.mean(step**2)) < _TOLERANCE:
+            break
+    return at(u), np.exp(u)

@@ -1,0 +1,32 @@
+"""The per-row mathematics of each family, written once against the array API."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from linbayes.core.typing import Array
+from linbayes.data.moments import Survey
+
+
+class Likelihood(ABC):
+    """Scores have shape (free scores, ..., rows), and the target (rows,). The loss is −ln p(target | scores)."""
+
+    basis: Array = np.ones((1, 1))  # (reported scores, free scores), with orthonormal columns
+
+    @property
+    def scores(self) -> int:
+        return int(self.basis.shape[1])
+
+    @abstractmethod
+    def loss(self, scores: Array, target: Array) -> Array: ...
+
+    @abstractmethod
+    def loss_and_slope(self, scores: Array, target: Array) -> tuple[Array, Array]: ...
+
+    @abstractmethod
+    def curvature(self, scores: Array, first: Array, second: Array) -> Array:
+        """The loss's second derivatives for the pairs of scores (first[i], second[i]): shape (pairs, rows)."""
+
+    @abstractmethod
+    def start(self, survey: Survey) -> Array:
+        """The best scores for a model with no columns."""

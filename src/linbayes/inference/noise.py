@@ -1,0 +1,71 @@
+"""The posterior of linear regression's noise, and the heavier tails that it gives everything else."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtrit
+
+from linbayes.core.records import check_shapes, record
+from linbayes.core.typing import Array
+
+_SHARES = np.concatenate([np.linspace(0, 0.9, 19), 1 - np.geomspace(0.08, 1e-4, 12), [1]])
+
+
+@record
+class Noise:
+    """A grid of noise variances with their probabilities; or, with `freedom`, one estimate and Student's t.
+
+    A quantity whose variance owes a `share` to the noise is a mixture of normals, with its variance
+    times 1 − share + share · σ² / E σ². The field `share` is that of the coefficients.
+    """
+
+    variances: Array
+    chances: Array
+    share: float = 1.0
+    freedom: float | None = None
+
+    def __post_init__(self) -> None:
+        check_shapes(chances=(self.chances, (len(self.variances),)))
+
+    @cached_property
+    def variance(self) -> float:
+        return float(self.chances @ self.variances)
+
+    @property
+    def sd(self) -> float:
+        return float(self.chances @ np.sqrt(self.variances))
+
+    def quantile(self, q: float, share: Array) -> Array:
+        """In sds."""
+        if self.freedom is not None or len(self.variances) == 1:
+            return ndtri(q) if self.freedom is None else stdtrit(self.freedom, q)
+        sds = np.sqrt(self._ratios(_SHARES))
+        low, high = np.log(sds.min(axis=0)), np.log(sds.max(axis=0))
+        for _ in range(45):  # bisection for the sd of the one normal that has the same quantile
+            middle = (low + high) / 2
+            short = self.chances @ ndtr(-abs(ndtri(q)) * np.exp(middle) / sds) > min(q, 1 - q)
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return ndtri(q) * np.interp(share, _SHARES, np.exp(low))
+
+    def log_density(self, z: Array, share: Array) -> Array:
+        """Of a quantity z sds from its mean."""
+        if (nu := self.freedom) is not None:
+            return (
+                gammaln((nu + 1) / 2)
+                - gammaln(nu / 2)
+                - np.log(nu * np.pi) / 2
+                - (nu + 1) / 2 * np.log1p(z**2 / nu)
+            )
+        ratios = self._ratios(share)
+        return logsumexp(-(z**2 / ratios + np.log(2 * np.pi * ratios)) / 2, axis=0, b=self.chances[:, None])
+
+    def stretches(self, n: int, random: np.random.Generator) -> Array:
+        """Factors that turn draws of a Gaussian over the coefficients into draws of the mixture."""
+        if self.freedom is not None:
+            return np.sqrt(self.freedom / random.chisquare(self.freedom, n))
+        return np.sqrt(random.choice(self._ratios(np.array([self.share]))[:, 0], n, p=self.chances))
+
+    def _ratios(self, share: Array) -> Array:
+        return 1 - share + share * (self.variances / self.variance)[:, None]

@@ -1,0 +1,156 @@
+"""Rows, a design and a likelihood: a function of the coefficients, evaluated by one fold."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.arrays import namespace
+from linbayes.core.errors import LimitError
+from linbayes.core.gaussian import Gaussian
+from linbayes.core.records import record
+from linbayes.core.summary import Quadratic, add
+from linbayes.core.typing import Array
+from linbayes.data.design import Design
+from linbayes.data.moments import Survey
+from linbayes.data.rows import Rows, pair_index, pairs
+from linbayes.data.source import Source
+from linbayes.inference.likelihoods import Likelihood
+from linbayes.inference.scales import Prior, spans
+
+MOST_CORRELATED = 2_500  # coefficients; beyond this the covariance is diagonal
+MOST_COEFFICIENTS = 20_000_000
+KEPT_CELLS = 1 << 21  # features this few are computed once, not on each pass
+
+
+def is_wide(design: Design, scores: int, prior: Any) -> bool:
+    """Whether a full covariance is out of reach. Decided from sizes alone, before anything is allocated."""
+    count = design.size * scores
+    if count > MOST_COEFFICIENTS or (prior is None and count > MOST_CORRELATED):
+        limit = f"{MOST_CORRELATED:,} with prior=None" if prior is None else f"{MOST_COEFFICIENTS:,}"
+        raise LimitError(
+            f"The model would have {count:,} coefficients; the limit is {limit}. "
+            "Use a prior, or fewer columns, levels or classes."
+        )
+    return count > MOST_CORRELATED
+
+
+@record
+class Expansion:
+    """A negative log-likelihood, as the parabola that matches it at `point`: a Gaussian summary of rows."""
+
+    point: Array
+    quadratic: Quadratic
+
+    @staticmethod
+    def total(parts: list[Expansion]) -> Expansion | None:
+        if not parts:
+            return None
+        return Expansion(parts[0].point, reduce(add, (part.at(parts[0].point) for part in parts)))
+
+    def at(self, coef: Array) -> Quadratic:
+        return self.quadratic.moved(coef - self.point)
+
+    def posterior(self, prior: Prior) -> tuple[Gaussian, float]:
+        """The product with a prior, and the log of its integral: the evidence."""
+        joint = self.quadratic + prior.at(self.point)
+        spread = gaussian_of(joint.hessian)
+        step = -spread.times_cov(joint.gradient)
+        log_evidence = spread.log_normaliser - prior.log_normaliser - joint.value - joint.gradient @ step / 2
+        return Gaussian(self.point + step, spread.factor), float(log_evidence)
+
+    def transferred(self, old: Design, new: Design, wide: bool, factor: float = 1.0) -> Expansion:
+        """The same function of the scores, times `factor`, in a design that has new levels and centres."""
+        forward, back = old.transfer_to(new), new.transfer_to(old)
+        scores, hessian = len(self.point) // old.size, self.quadratic.hessian
+        assert hessian is not None
+
+        def each(matrix: Any, values: Array) -> Array:
+            """matrix · values, for each score's features on the last axis."""
+            moved = matrix @ values.reshape(-1, matrix.shape[1]).T
+            return moved.T.reshape(*values.shape[:-1], scores * matrix.shape[0])
+
+        if wide or hessian.ndim == 1:
+            hessian = each(forward.power(2), hessian if hessian.ndim == 1 else np.diag(hessian))
+        else:
+            hessian = each(forward, each(forward, hessian).T)
+        quadratic = Quadratic(self.quadratic.value, each(forward, self.quadratic.gradient), hessian)
+        return Expansion(each(back.T, self.point), quadratic * factor)
+
+
+def gaussian_of(precision: Any) -> Gaussian:
+    """N(0, precision⁻¹). Where a vague prior is lost in the rounding of aliased columns, rounding stands in."""
+    jittered = precision
+    for jitter in (1e-14, 1e-12, 1e-10):
+        try:
+            return Gaussian.from_precision(np.zeros(len(precision)), jittered)
+        except np.linalg.LinAlgError:
+            jittered = precision + np.diag(jitter * len(precision) * abs(np.diag(precision)) + 1e-300)
+    return Gaussian.from_precision(np.zeros(len(precision)), jittered)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Coefficients are flat, one score's after another. `history` stands for the rows of earlier batches."""
+
+    blocks: Source
+    count: int
+    survey: Survey
+    design: Design
+    likelihood: Likelihood
+    history: Expansion | None = None
+    wide: bool = False
+
+    @cached_property
+    def rows(self) -> Source:
+        rows = self.blocks.map(self.design.rows)
+        return rows.keep() if self.count * self.design.constant <= KEPT_CELLS else rows
+
+    @cached_property
+    def spans(self) -> Array:
+        return np.tile(spans(self.design, self.survey), self.likelihood.scores)
+
+    def reach(self, step: Array) -> float:
+        """About the most that this step of the coefficients moves any row's score."""
+        moves = step * self.spans
+        return float(moves @ moves) ** 0.5
+
+    def expand(self, coef: Array, hessian: bool = True, variance: Array | None = None) -> Quadratic:
+        """One pass. A wide problem's Hessian is a diagonal, corrected for `variance` as `Rows.diagonal` says."""
+        likelihood, wide, by_score = self.likelihood, self.wide, coef.reshape(self.likelihood.scores, -1)
+
+        def summarise(rows: Rows) -> Quadratic:
+            scores = rows.predictor(by_score)
+            loss, slope = likelihood.loss_and_slope(scores, rows.block.target)
+            if not (hessian and wide):
+                curvature = likelihood.curvature(scores, *pairs(len(by_score))) if hessian else None
+                return quadratic_of(rows, loss, slope, curvature)
+            each = np.arange(len(by_score))
+            weights = weighted(rows, likelihood.curvature(scores, each, each))
+            known = np.zeros(by_score.shape) if variance is None else variance.reshape(by_score.shape)
+            first = quadratic_of(rows, loss, slope, None)
+            return Quadratic(first.value, first.gradient, rows.diagonal(weights, known).ravel())
+
+        return add(self.rows.fold(summarise), self.history and self.history.at(coef))
+
+
+def weighted(rows: Rows, values: Array) -> Array:
+    return values if rows.block.weight is None else values * rows.block.weight
+
+
+def quadratic_of(rows: Rows, loss: Array, slope: Array, curvature: Array | None) -> Quadratic:
+    """From each row's derivatives in its scores to their sum's derivatives in the coefficients."""
+    value, gradient = (
+        float(namespace(loss).sum(weighted(rows, loss))),
+        rows.gradient(weighted(rows, slope)).ravel(),
+    )
+    if curvature is None:
+        return Quadratic(value, gradient)
+    grams = rows.gram(weighted(rows, curvature))
+    if len(grams) == 1:
+        return Quadratic(value, gradient, grams[0])
+    hessian = grams[pair_index(slope.shape[0])].transpose(0, 2, 1, 3)
+    return Quadratic(value, gradient, hessian.reshape(len(gradient), -1))

@@ -1,0 +1,119 @@
+"""Expectation propagation, in parallel over the rows that need it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from linbayes.core.arrays import beside, to_host
+from linbayes.core.gaussian import Gaussian
+from linbayes.core.summary import Quadratic
+from linbayes.core.typing import Array
+from linbayes.data.block import Block
+from linbayes.data.design import Design
+from linbayes.data.source import Source
+from linbayes.inference import cubature
+from linbayes.inference.likelihoods import Likelihood
+from linbayes.inference.problem import Expansion, Problem, weighted
+from linbayes.inference.scales import Prior
+from linbayes.inference.sites import Scores, Sites
+
+_TOLERANCE = 0.01  # posterior sds
+_MOST_SWEEPS = 80
+
+
+@dataclass(frozen=True, eq=False)
+class Propagated:
+    likelihood: Expansion
+    sites: Source | None  # of the rows that were iterated on
+    rows: int = 0
+    residual: float = 0.0
+
+
+def propagate(problem: Problem, prior: Prior, laplace: Expansion, settled: float) -> Propagated:
+    """A row whose scores have a variance below `settled` keeps Laplace's curvature, and its slope is
+    averaged once over the posterior. The others get sites, which are iterated to agreement.
+    """
+    design, likelihood = problem.design, problem.likelihood
+    posterior, _ = laplace.posterior(prior)
+    marginals = Scores.of(posterior, likelihood.scores)
+    sorted_out = problem.blocks.map(partial(_sort_out, design, likelihood, marginals, settled)).keep()
+    shift, count = sorted_out.fold(lambda part: (part.shift, len(part)))
+    rest = laplace.at(posterior.mean)
+    rest = Quadratic(rest.value, rest.gradient + shift, rest.hessian)
+    if not count:
+        return Propagated(Expansion(posterior.mean, rest), None)
+    sites = sorted_out.map(lambda part: part.sites).keep(_join_small)
+
+    def total(sites: Source) -> Quadratic:
+        return sites.fold(lambda part: part.quadratic(design.rows(part.block)))
+
+    # With every row iterated on, what is left is known exactly; a difference would leave rounding.
+    others = Expansion(posterior.mean, rest + total(sites) * -1) if count < problem.count else problem.history
+    damping, last, expansion = 1.0, None, laplace
+    for _ in range(_MOST_SWEEPS):
+        proposed = sites.map(partial(_update, design, likelihood, marginals, damping)).keep()
+        quadratic = total(proposed) if others is None else total(proposed) + others.at(posterior.mean)
+        trial, change = _try(Expansion(posterior.mean, quadratic), prior, posterior)
+        if trial is None or abs(change).max() > 1.5:  # many like rows, each correcting for all, overshoot
+            damping /= 3
+            continue
+        sites, expansion, posterior = proposed, Expansion(posterior.mean, quadratic), trial
+        marginals, residual = Scores.of(posterior, likelihood.scores), change / damping
+        if abs(residual).max() < _TOLERANCE:
+            break
+        if last is not None:  # the secant rule
+            turn = last[0] - residual
+            damping = float(
+                np.clip(last[1] * (last[0] @ turn) / (turn @ turn), damping / 3, min(1, 3 * damping))
+            )
+        last = residual, abs(change).max() / abs(residual).max()
+    return Propagated(expansion, sites, count, float(abs(change).max() / damping))
+
+
+@dataclass(frozen=True, eq=False)
+class _Sorted:
+    shift: Array
+    sites: Sites | None
+
+    def __len__(self) -> int:
+        return 0 if self.sites is None else len(self.sites)
+
+
+def _sort_out(
+    design: Design, likelihood: Likelihood, marginals: Scores, settled: float, block: Block
+) -> _Sorted:
+    rows = design.rows(block)
+    mean, cov = marginals.moments(rows)
+    unsettled = np.einsum("nkk->n", cov) >= settled
+    if unsettled.mean() > 0.25:  # a view of them all is cheaper than a copy of so many
+        return _Sorted(np.zeros(marginals.coef.size), Sites.laplace(block, likelihood, mean))
+    nodes, weights = cubature.axes(likelihood.scores)
+    scores = cubature.spread_out(mean, cubature.cholesky(cov), np.hstack([nodes, 0 * nodes[:, :1]]))
+    change = np.append(weights, -1) @ likelihood.loss_and_slope(scores, to_host(block.target))[1]
+    shift = rows.gradient(weighted(rows, beside(change * ~unsettled, rows.dense))).ravel()
+    at = np.flatnonzero(unsettled)
+    return _Sorted(shift, Sites.laplace(block.take(at), likelihood, mean[at]) if len(at) else None)
+
+
+def _join_small(parts: list[Sites]) -> list[Sites]:
+    return [part for part in parts if len(part) >= 256] + Sites.joined(
+        [part for part in parts if len(part) < 256]
+    )
+
+
+def _update(design: Design, likelihood: Likelihood, marginals: Scores, damping: float, sites: Sites) -> Sites:
+    mean, cov = marginals.moments(design.rows(sites.block))
+    return sites.moved(mean).updated(likelihood, cov, damping)
+
+
+def _try(expansion: Expansion, prior: Prior, last: Gaussian) -> tuple[Gaussian | None, Array]:
+    """The new posterior, and its change in means (in sds) and in log sds."""
+    try:
+        posterior, _ = expansion.posterior(prior)
+    except np.linalg.LinAlgError:
+        return None, np.array([np.inf])
+    change = np.concatenate([(posterior.mean - last.mean) / last.sd, np.log(posterior.sd / last.sd)])
+    return (posterior if np.isfinite(change).all() else None), change

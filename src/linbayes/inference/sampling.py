@@ -1,0 +1,133 @@
+"""Hamiltonian Monte Carlo for the spread and skew that expectation propagation understates.
+
+Only the least Gaussian rows are evaluated exactly; the sites stand in for the others. Many chains start from
+the Gaussian, whose part of the motion is solved exactly, so a few steps make an independent draw.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from linbayes.core.arrays import to_host
+from linbayes.core.gaussian import Gaussian
+from linbayes.core.pool import in_parallel
+from linbayes.core.typing import Array
+from linbayes.data.design import Design
+from linbayes.inference.cubature import whitened
+from linbayes.inference.likelihoods import Likelihood
+from linbayes.inference.sites import Sites
+
+Energy = Callable[[Array], tuple[Array, Array]]  # of positions, one a row: values and gradients
+
+_MOST_SCORES = 1200  # rows × scores evaluated exactly
+_MOST_DIRECTIONS = 200
+_CHAINS, _WARM_UP, _DRAWS = 2048, 2, 4
+_TILE = 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class Worst:
+    """The rows that their sites fit worst, as a summary that adds."""
+
+    sites: Sites
+
+    @classmethod
+    def of(cls, sites: Sites) -> Worst:
+        return cls(
+            sites.take(np.argsort(-sites.misfit, kind="stable")[: _MOST_SCORES // sites.centre.shape[1]])
+        )
+
+    def __add__(self, other: Worst) -> Worst:
+        return Worst.of(*Sites.joined([self.sites, other.sites]))
+
+    def bulk(self) -> Sites:
+        """Those that hold nearly all of the misfit."""
+        misfit = self.sites.misfit
+        last = min(np.searchsorted(np.cumsum(misfit), 0.99 * misfit.sum()), len(misfit) - 1)
+        return self.sites.take(np.flatnonzero(misfit >= misfit[last] * (1 - 1e-6)))
+
+
+def sample(sites: Sites, design: Design, likelihood: Likelihood, posterior: Gaussian) -> tuple[Array, Array]:
+    """Orthonormal directions in the posterior's whitened space, one a column, and draws along them."""
+    rows, scores = design.rows(sites.block), likelihood.scores
+    sites = sites.moved(to_host(rows.predictor(posterior.mean.reshape(scores, -1))).T)
+    loadings = to_host(rows.matrix()).T @ posterior.factor.reshape(scores, design.size, -1)
+    directions = _directions(loadings, sites.misfit)
+    return directions, _run_chains(_energy(sites, likelihood, loadings @ directions), directions.shape[1])
+
+
+def _directions(loadings: Array, misfit: Array) -> Array:
+    """Where the misfit lies. They depend on neither the columns' units nor the order of rows or levels."""
+    length = np.sqrt(np.einsum("knd,knd->n", loadings, loadings)) + 1e-150
+    pulls = (loadings * (np.sqrt(abs(misfit)) / length)[:, None]).reshape(-1, loadings.shape[2])
+    _, values, vectors = np.linalg.svd(pulls, full_matrices=False)
+    vectors = vectors[values > 1e-3 * values[0]][:_MOST_DIRECTIONS].T
+    return vectors * np.where(misfit / length @ loadings[0] @ vectors < 0, -1, 1)
+
+
+def _energy(sites: Sites, likelihood: Likelihood, loadings: Array) -> Energy:
+    """The rows' loss less their sites, at scores = centre + loadings · position."""
+    target, weight, centre = to_host(sites.block.target), sites.weight, sites.centre.T[:, None]
+    across, back = np.ascontiguousarray(loadings.mT), loadings * weight[:, None]
+    linear = np.einsum("nk,knr->r", sites.slope, back)
+    square = np.tensordot(back, np.einsum("nab,bnr->anr", sites.precision, loadings), axes=([0, 1], [0, 1]))
+
+    def of_some(positions: Array) -> tuple[Array, Array]:
+        loss, slope = likelihood.loss_and_slope(centre + positions @ across, target)
+        bend = positions @ square
+        value = loss @ weight - np.einsum("sr,sr->s", positions, linear + bend / 2)
+        return value, (slope @ back).sum(axis=0) - linear - bend
+
+    def energy(positions: Array) -> tuple[Array, Array]:
+        step = max(16, _TILE // centre.size)
+        parts = (positions[first : first + step] for first in range(0, len(positions), step))
+        values, gradients = zip(*in_parallel(of_some, parts), strict=True)
+        return np.concatenate(values), np.concatenate(gradients)
+
+    return energy
+
+
+def _run_chains(energy: Energy, size: int) -> Array:
+    random = np.random.default_rng(0)
+
+    def normals() -> Array:
+        half = whitened(random.standard_normal((_CHAINS // 2, size)))
+        return np.concatenate([half, -half])
+
+    position = normals()
+    value, gradient = energy(position)
+    steps, draws = 2, []
+    while len(draws) < _WARM_UP + _DRAWS:
+        momentum = normals()
+        with np.errstate(over="ignore", invalid="ignore"):  # a trajectory that blows up is rejected
+            end, end_value, end_gradient, kinetic = _quarter_turn(energy, position, momentum, gradient, steps)
+            gain = value - end_value + ((position**2).sum(axis=1) + (momentum**2).sum(axis=1)) / 2 - kinetic
+        accept = gain > -random.standard_exponential(_CHAINS)
+        position, gradient = (
+            np.where(accept[:, None], *pair) for pair in ((end, position), (end_gradient, gradient))
+        )
+        value = np.where(accept, end_value, value)
+        if accept.mean() < 0.65 and steps < 16:
+            steps *= 2
+        else:
+            draws.append(position)
+    return np.concatenate(draws[_WARM_UP:])
+
+
+def _quarter_turn(
+    energy: Energy, position: Array, momentum: Array, gradient: Array, steps: int
+) -> tuple[Array, ...]:
+    """The end's position, energy and gradient, and the Gaussian's share of its Hamiltonian."""
+    angle = np.pi / 2 / steps
+    for _ in range(steps):
+        momentum = momentum - angle / 2 * gradient
+        position, momentum = (
+            np.cos(angle) * position + np.sin(angle) * momentum,
+            np.cos(angle) * momentum - np.sin(angle) * position,
+        )
+        value, gradient = energy(position)
+        momentum = momentum - angle / 2 * gradient
+    return position, value, gradient, ((position**2).sum(axis=1) + (momentum**2).sum(axis=1)) / 2

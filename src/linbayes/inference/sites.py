@@ -1,0 +1,201 @@
+"""Expectation propagation's sites: for each row, a parabola in its scores that stands in for its loss."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from linbayes.core.arrays import beside, to_host
+from linbayes.core.gaussian import Gaussian
+from linbayes.core.summary import Quadratic
+from linbayes.core.typing import Array
+from linbayes.data.block import Block, joined
+from linbayes.data.rows import Rows, pair_index, pairs
+from linbayes.inference import cubature
+from linbayes.inference.likelihoods import Likelihood
+from linbayes.inference.problem import quadratic_of
+
+
+class Scores(NamedTuple):
+    """A Gaussian over the coefficients, arranged for finding each row's distribution of scores."""
+
+    coef: Array  # (scores, features)
+    cov: Array  # (pairs of scores, features, features), each made symmetric
+
+    @classmethod
+    def of(cls, gaussian: Gaussian, scores: int) -> Scores:
+        coef = gaussian.mean.reshape(scores, -1)
+        first, second = pairs(scores)
+        cov = gaussian.cov.reshape(coef.shape * 2)[first, :, second, :]
+        return cls(coef, (cov + cov.mT) / 2)
+
+    def moments(self, rows: Rows) -> tuple[Array, Array]:
+        """Means (rows, scores) and covariances (rows, scores, scores), on the host."""
+        return to_host(rows.predictor(self.coef)).T, to_host(rows.forms(self.cov)).T[
+            :, pair_index(len(self.coef))
+        ]
+
+
+class Tilted(NamedTuple):
+    """For some rows, the posterior with the row's site replaced by its likelihood, on whitened nodes."""
+
+    at: Array
+    nodes: Array  # (scores, points)
+    chances: Array  # (points, rows)
+    log_mass: Array
+    misfit: Array  # the variance of ln(likelihood / site): what no parabola captures
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """value + slope·δ + ½ δᵀ precision δ, with δ = scores − centre. A weight of k is k copies of the site."""
+
+    block: Block
+    centre: Array
+    value: Array
+    slope: Array
+    precision: Array
+    misfit: Array
+
+    @classmethod
+    def laplace(cls, block: Block, likelihood: Likelihood, centre: Array) -> Sites:
+        value, slope = likelihood.loss_and_slope(centre.T, to_host(block.target))
+        precision = likelihood.curvature(centre.T, *pairs(likelihood.scores)).T[
+            :, pair_index(likelihood.scores)
+        ]
+        return cls(block, centre, value, slope.T, precision, np.zeros(len(block)))
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def weight(self) -> Array:
+        return np.ones(len(self)) if self.block.weight is None else to_host(self.block.weight)
+
+    @property
+    def power(self) -> Array:
+        """The share of a row that one update replaces: one copy, or all of a lighter row."""
+        return np.clip(self.weight, 1e-3, 1)
+
+    def take(self, rows: Array) -> Sites:
+        return Sites(self.block.take(rows), *(getattr(self, field.name)[rows] for field in fields(self)[1:]))
+
+    @staticmethod
+    def joined(parts: list[Sites]) -> list[Sites]:
+        if len(parts) < 2:
+            return parts
+        arrays = (
+            np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Sites)[1:]
+        )
+        return [Sites(*joined([part.block for part in parts]), *arrays)]
+
+    def moved(self, centre: Array) -> Sites:
+        gap = centre - self.centre
+        change = _times(self.precision, gap)
+        value = self.value + np.einsum("nk,nk->n", gap, self.slope + change / 2)
+        return replace(self, centre=centre, value=value, slope=self.slope + change)
+
+    def quadratic(self, rows: Rows) -> Quadratic:
+        """The sum of the sites, at the coefficients that give `centre`."""
+        packed = self.precision[:, *pairs(self.centre.shape[1])]
+        return quadratic_of(
+            rows, *(beside(np.ascontiguousarray(a.T), rows.dense) for a in (self.value, self.slope, packed))
+        )
+
+    def tilted(self, likelihood: Likelihood, root: Array) -> Iterator[Tilted]:
+        """`centre` and `root` are the mean and the Cholesky factor of each row's scores."""
+        target, power = to_host(self.block.target), self.power
+        terms = np.hstack(
+            [_times(root.mT, self.slope), _product(root.mT, self.precision, root).reshape(len(self), -1) / 2]
+        )
+        for at, (nodes, weights) in cubature.tiers(np.einsum("nab,nab->n", root, root), rules(root.shape[1])):
+            log_ratio = _monomials(nodes).T @ terms[at].T
+            log_ratio -= likelihood.loss(cubature.spread_out(self.centre[at], root[at], nodes), target[at])
+            log_ratio *= power[at]
+            log_ratio -= (peak := log_ratio.max(axis=0))
+            chances = np.exp(log_ratio) * weights[:, None]
+            chances /= (mass := chances.sum(axis=0))
+            misfit = (
+                np.einsum("gn,gn,gn->n", chances, log_ratio, log_ratio)
+                - np.einsum("gn,gn->n", chances, log_ratio) ** 2
+            )
+            yield Tilted(at, nodes, chances, peak + np.log(mass), misfit)
+
+    def updated(self, likelihood: Likelihood, cov: Array, damping: float) -> Sites:
+        """Each site moves to give the posterior the tilted distribution's mean and covariance."""
+        root, (count, scores) = cubature.cholesky(cov), self.centre.shape
+        moments, log_mass, misfit = np.empty((count, scores + scores**2)), np.empty(count), np.empty(count)
+        for tilted in self.tilted(likelihood, root):
+            moments[tilted.at] = (_monomials(tilted.nodes) @ tilted.chances).T
+            log_mass[tilted.at], misfit[tilted.at] = tilted.log_mass, tilted.misfit
+        mean, power = moments[:, :scores], self.power
+        spread = moments[:, scores:].reshape(cov.shape) - mean[:, None] * mean[..., None]
+        spread_root = cubature.cholesky(spread)
+        sharpness, unwhiten = cubature.inverse(_product(spread_root, spread_root.mT)), cubature.inverse(root)
+        pull, rate = _times(sharpness, mean), damping / power
+        log_spread = np.log(np.einsum("nkk->nk", spread_root)).sum(axis=1)
+        value = rate * (np.einsum("nk,nk->n", mean, pull) / 2 + log_spread) - log_mass / power
+        slope = self.slope - rate[:, None] * _times(unwhiten.mT, pull)
+        precision = self.precision + rate[:, None, None] * _product(
+            unwhiten.mT, sharpness - np.eye(scores), unwhiten
+        )
+        precision = np.maximum(precision, 0) if scores == 1 else precision
+        return Sites(self.block, self.centre, value, slope, precision, misfit * self.weight / power)
+
+    def third_cumulants(self, likelihood: Likelihood, rows: Rows, cov: Array, links: Array) -> Array:
+        """To first order, each row adds its tilted third cumulant, regressed on the quantity in question.
+
+        `links` is (scores, quantities, features): the covariances of the quantities with the coefficients.
+        """
+        root, (count, scores) = cubature.cholesky(cov), self.centre.shape
+        third = np.empty((count, scores, scores**2))
+        for tilted in self.tilted(likelihood, root):
+            gaps = tilted.nodes - (tilted.nodes @ tilted.chances).T[..., None]
+            squares = (gaps[:, None] * gaps[:, :, None]).reshape(len(gaps), scores**2, -1)
+            third[tilted.at] = (gaps * tilted.chances.T[:, None]) @ squares.mT
+        third *= (self.weight / self.power)[:, None, None]
+        unwhiten, step = cubature.inverse(root), max(1, (1 << 18) // (count * scores**2))
+        cumulants = []
+        for first in range(0, links.shape[1], step):
+            some = links[:, first : first + step]
+            shared = to_host(rows.scores(some.reshape(-1, rows.size))).reshape(scores, -1, count)
+            if scores == 1:
+                cumulants.append((shared[0] * shared[0] * shared[0]) @ (third * unwhiten**3).ravel())
+                continue
+            slopes = unwhiten @ shared.transpose(2, 0, 1)
+            squares = (slopes[:, None] * slopes[:, :, None]).reshape(count, scores**2, -1)
+            cumulants.append(np.einsum("nkc,nkc->c", third @ squares, slopes))
+        return np.concatenate(cumulants)
+
+
+@cache
+def rules(scores: int) -> list[tuple[float, cubature.Rule]]:
+    """By a row's total variance: the wider its scores, the sharper its likelihood looks."""
+    if scores == 1:
+        return [
+            (0.3, cubature.hermite(7)),
+            (2, cubature.hermite(14)),
+            (36, cubature.trapezoid(57)),
+            (np.inf, cubature.trapezoid(281)),
+        ]
+    least = max(64, 1 << (4 * scores**2 - 1).bit_length())
+    return [(1, cubature.sobol(scores, least)), (np.inf, cubature.sobol(scores, max(512, 2 * least)))]
+
+
+def _monomials(nodes: Array) -> Array:
+    """Each coordinate, and then each product of two."""
+    return np.vstack([nodes, (nodes[:, None] * nodes).reshape(len(nodes) ** 2, -1)])
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return np.einsum("nab,nb->na", matrices, vectors)
+
+
+def _product(first: Array, *others: Any) -> Array:
+    for other in others:
+        first = first * other if first.shape[-1] == 1 else first @ other
+    return first

@@ -1,0 +1,68 @@
+"""A regression under any likelihood. A new family supplies that, and its predictions."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from linbayes.core.errors import InputError
+from linbayes.core.pool import serial_blas
+from linbayes.core.typing import Data
+from linbayes.data.moments import Survey, measure
+from linbayes.inference.glm import infer
+from linbayes.inference.likelihoods import Likelihood
+from linbayes.inference.problem import Problem, is_wide
+from linbayes.inference.scales import resolve, typical_steps
+from linbayes.models.regression import Regression, RegressionFit
+
+
+class Generalised(Regression):
+    inference: str
+
+    def __init__(
+        self,
+        prior: object = "auto",
+        inference: str = "auto",
+        fit_intercept: bool = True,
+        forgetting: float = 1.0,
+    ) -> None:
+        self.prior = prior
+        self.inference = inference
+        self.fit_intercept = fit_intercept
+        self.forgetting = forgetting
+
+    def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
+        raise NotImplementedError
+
+    def _events(self, survey: Survey) -> float:
+        """The weight of the rarest outcome, which is what limits how much the rows can tell."""
+        raise NotImplementedError
+
+    def _learn(
+        self,
+        last: RegressionFit | None,
+        X: Data,
+        y: Data,
+        weight: Data,
+        classes: Data = None,
+        offset: Data = None,
+    ) -> Self:
+        if not (isinstance(self.inference, str) and self.inference in ("auto", "laplace")):
+            raise InputError(f'inference must be "auto" or "laplace"; got {self.inference!r}.')
+        with serial_blas():
+            blocks, census, kept = self._read(last, X, y, weight, classes, offset)
+            survey = Survey(census, *blocks.fold(measure))
+            survey = survey if last is None else last.survey * kept + survey
+            likelihood, design = self._likelihood(survey, last), self._design(survey)
+            wide, events = is_wide(design, likelihood.scores, self.prior), self._events(survey)
+            steps = typical_steps(design, survey, fading=self.forgetting < 1)
+            prior = resolve(self.prior, design, steps, events, likelihood.scores)
+            if events == 0 or (events < 1 and self.forgetting < 1):
+                prior = prior.with_weak_intercept(design)
+            history = last and last.likelihood.transferred(last.design, design, wide, kept)
+            problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide)
+            with np.errstate(over="ignore", under="ignore"):
+                posterior, summary, prior = infer(problem, prior, refine=self.inference == "auto")
+        self._state = RegressionFit(survey, design, likelihood.basis, prior.describe(), summary, posterior)
+        return self

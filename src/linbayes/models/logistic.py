@@ -1,0 +1,127 @@
+"""`BayesianLogisticRegression`."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, log_expit, log_softmax, ndtri
+
+from linbayes.core.errors import InputError, listed
+from linbayes.core.gaussian import tail
+from linbayes.core.typing import Array, Data
+from linbayes.data.block import Block
+from linbayes.data.moments import Survey
+from linbayes.inference import softmax_average
+from linbayes.inference.likelihoods import Likelihood
+from linbayes.inference.likelihoods.bernoulli import Bernoulli
+from linbayes.inference.likelihoods.softmax import Softmax
+from linbayes.models.base import Classifier
+from linbayes.models.generalised import Generalised
+from linbayes.models.regression import RegressionFit
+
+
+class BayesianLogisticRegression(Classifier, Generalised):
+    """Logistic regression for two classes and softmax for more, with a posterior over the coefficients.
+
+    Parameters
+    ----------
+    prior : "auto", "weak", "evidence", "ard", `Normal` or None
+        The named priors are free of units. None is maximum likelihood.
+    inference : "auto" or "laplace"
+        "auto" refines Laplace's approximation wherever a test finds it wanting.
+    fit_intercept : bool
+    forgetting : float
+        The weight that a row keeps per later row.
+
+    Examples
+    --------
+    >>> model = BayesianLogisticRegression().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> model.predict_proba([[2.5]]).round(2)
+    array([[0.5, 0.5]])
+    """
+
+    _title = "Bayesian logistic regression"
+    _ratio = "odds ratio"
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit anew. With a table, `y` and `sample_weight` may be the names of columns."""
+        return self._learn(None, X, y, sample_weight)
+
+    def partial_fit(self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None) -> Self:
+        """Add a batch to a Gaussian summary of the rows so far. The first needs `classes` unless it shows all."""
+        return self._learn(self._state, X, y, sample_weight, classes)
+
+    @property
+    def class_prior_(self) -> Array:
+        """The classes' shares of the training rows, which the probabilities assume."""
+        counts = self._fitted.survey.census.classes[:-1]
+        return counts / counts.sum()
+
+    def predict_proba(self, X: Data) -> Array:
+        """p(class | row), averaged over the posterior; with `prior=None`, at the estimate."""
+        fit = self._fitted
+        if type(X) is np.ndarray and X.ndim == 2 and 0 < len(X) <= 256 and X.dtype.char in "df":
+            quick = fit.predictor.quick
+            if quick and X.shape[1] == len(fit.design.centre) and len(proba := quick(X)):
+                return proba
+        return super().predict_proba(X)
+
+    def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Array, Array]:
+        """Central intervals for the probabilities, each shaped like `predict_proba`."""
+        predictor, basis, levels = self._fitted.predictor, self._fitted.basis, [tail(level), 1 - tail(level)]
+
+        def bounds(block: Block) -> Array:
+            if len(basis) > 1:
+                return softmax_average.quantiles(*predictor.joint(block), basis, levels)
+            mean, variance = predictor.marginal(block)
+            return expit(
+                np.outer(mean, [-1, 1])[..., None] + np.outer(np.sqrt(variance), ndtri(levels))[:, None]
+            )
+
+        return self._bounds(X, bounds)
+
+    def _log_proba(self, block: Block) -> Array:
+        fit = self._fitted
+        if fit.design.baseline:
+            mean = fit.predictor.mean(block).T
+            return (
+                log_expit(mean * [-1, 1]) if len(fit.basis) == 1 else log_softmax(mean @ fit.basis.T, axis=1)
+            )
+        if len(fit.basis) > 1:
+            return softmax_average.log_average(*fit.predictor.joint(block), fit.basis)
+        from linbayes.inference.sigmoid import average
+
+        return average(*fit.predictor.marginal(block), True)
+
+    def _proba(self, block: Block) -> Array:
+        fit = self._fitted
+        if fit.design.baseline or len(fit.basis) > 1:
+            return super()._proba(block)
+        from linbayes.inference.sigmoid import average
+
+        return average(*fit.predictor.marginal(block), False)
+
+    def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
+        classes: Array = survey.census.schema.classes
+        if len(classes) < 2:
+            raise InputError(
+                f"The target has only one class, {listed(classes)}. Give rows of another, "
+                "or name them all with partial_fit(..., classes=[...])."
+            )
+        if last is not None and (new := set(classes.tolist()) - set(self.classes_.tolist())):
+            raise InputError(
+                f"The model has no class {listed(new)}. Fit again, or name every class in the first "
+                "partial_fit(..., classes=[...])."
+            )
+        return Bernoulli() if len(classes) == 2 else Softmax(len(classes))
+
+    def _events(self, survey: Survey) -> float:
+        counts: Array = survey.census.classes
+        return float(counts[:-1].min())
+
+    def _facts(self) -> dict[str, str]:
+        first, second, *others = self.classes_
+        return {
+            "Odds": "of each class against the average class" if others else f"of {second} against {first}"
+        }

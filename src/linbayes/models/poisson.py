@@ -1,0 +1,77 @@
+"""`BayesianPoissonRegression`."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.base import RegressorMixin
+
+from linbayes.core.errors import InputError
+from linbayes.core.gaussian import tail
+from linbayes.core.typing import Array, Data
+from linbayes.data.block import Block
+from linbayes.data.moments import Survey
+from linbayes.inference.likelihoods import Likelihood
+from linbayes.inference.likelihoods.poisson import Poisson
+from linbayes.models.generalised import Generalised
+from linbayes.models.regression import RegressionFit
+
+
+class BayesianPoissonRegression(RegressorMixin, Generalised):
+    """Counts with mean exp(x · coef + intercept + offset). The parameters are the logistic regression's.
+
+    `offset` is the log of each row's exposure: values, or the name of a column.
+
+    Examples
+    --------
+    >>> model = BayesianPoissonRegression(prior=None).fit([[0], [0], [1], [1]], [1, 3, 5, 7])
+    >>> model.predict([[0], [1]]).round(6)
+    array([2., 6.])
+    """
+
+    _title = "Bayesian Poisson regression"
+    _ratio = "rate ratio"
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
+        return self._learn(None, X, y, sample_weight, offset=offset)
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
+        return self._learn(self._state, X, y, sample_weight, offset=offset)
+
+    def predict(self, X: Data, offset: Data = None) -> Array:
+        """The expected count, averaged over the posterior; with `prior=None`, at the estimate."""
+        return self._over_rows(X, self._predict_block, offset)
+
+    def predict_interval(self, X: Data, level: float = 0.95, offset: Data = None) -> tuple[Array, Array]:
+        """Central intervals for the expected count."""
+        predictor, z = self._fitted.predictor, ndtri([tail(level), 1 - tail(level)])
+
+        def bounds(block: Block) -> Array:
+            mean, variance = predictor.marginal(block)
+            return np.exp(mean[:, None] + np.outer(np.sqrt(variance), z))
+
+        return self._bounds(X, bounds, offset)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """R², the share of the counts' variance that the predictions explain."""
+        return self._score("r2_score", X, y, sample_weight)
+
+    def _predict_block(self, block: Block) -> Array:
+        mean, variance = self._fitted.predictor.marginal(block)
+        return np.exp(mean if self._fitted.design.baseline else mean + variance / 2)
+
+    def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
+        if survey.target is not None and survey.target.low[0] < 0:
+            raise InputError(f"Counts cannot be negative, but the target holds {survey.target.low[0]:g}.")
+        return Poisson()
+
+    def _events(self, survey: Survey) -> float:
+        assert survey.target is not None
+        return float(min(survey.target.mean[0], 1) * survey.census.weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
