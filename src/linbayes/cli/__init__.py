@@ -1,25 +1,40 @@
 """The command line: one file a command, each importing the heavy libraries only when it runs."""
 
+import io
 import os
 import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, Parameter
 
+from linbayes import __version__
 from linbayes.core.errors import LinbayesError
 from linbayes.core.summary_table import printable
 
-COMMANDS = ("filter",)
+COMMANDS = ("fit", "predict", "update", "evaluate", "compare", "report", "filter")
 
-app = App(name="linbayes", help="Bayesian linear models: the prediction, how sure it is, and what to do.")
-for _name in COMMANDS:
-    app.command(f"linbayes.cli.{_name}:{_name}", name=_name)
+_HELP = """Bayesian linear models: the prediction, how sure it is, and what to do.
+
+Examples:
+
+    linbayes fit examples/penguins.csv --target species --out penguins.lbm
+    linbayes predict penguins.lbm examples/penguins.csv
+    linbayes fit --help
+"""
+
+app = App(name="linbayes", help=_HELP, version=__version__, default_parameter=Parameter(negative_iterable=()))
+for _at, _name in enumerate(COMMANDS):
+    app.command(f"linbayes.cli.{_name}:{_name}", name=_name, sort_key=_at)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A failure is one line on standard error and a non-zero exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(
+            errors="backslashreplace"
+        )  # a name that the terminal cannot spell is no failure
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -34,6 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(str(error), 1)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except MemoryError:
+        return _fail("there is not enough memory. Leave out columns that have very many levels.", 1)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
     return 0

@@ -30,7 +30,7 @@ def read_probabilities(probabilities: Data, classes: Data = None) -> tuple[Array
 
 
 def by_class(given: Any, classes: list[Any], what: str) -> Array:
-    """One finite number a class: from a mapping by class, a sequence in their order, or one number for all."""
+    """One finite number a class, from a mapping by class, a sequence in their order, or one for all."""
     if isinstance(given, Mapping) or is_instance(given, "pandas", "Series"):
         given = _in_class_order(dict(given), classes, what)
     values = as_numbers(given, what)

@@ -39,7 +39,7 @@ class LossTable:
 
 @dataclass(frozen=True)
 class QuantityLoss:
-    """(truth − action)² if `squared`, else `under` per unit that the action falls short and `over` per unit above."""
+    """(truth − action)² if `squared`, else `under` for each unit too few and `over` for each too many."""
 
     under: float = 1
     over: float = 1
@@ -63,11 +63,15 @@ class QuantityLoss:
             raise InputError(f"The costs under and over must be positive numbers; got {costs.tolist()}.")
         return cls(*costs.tolist())
 
+    @property
+    def quantile(self) -> float:
+        """Where one more unit costs as much as it saves."""
+        return self.under / (self.under + self.over)
+
     def best_action(self, model: Any, X: Any) -> Array:
-        """The predictive mean, or the quantile at which one more unit costs as much as it saves."""
-        if self.squared:
-            return model.predict(X)
-        return model.predict_quantile(X, self.under / (self.under + self.over))
+        if not (self.squared or hasattr(model, "predict_quantile")):
+            raise InputError(f"{type(model).__name__} gives no quantiles, so only squared loss applies.")
+        return model.predict(X) if self.squared else model.predict_quantile(X, self.quantile)
 
     def __call__(self, truth: Array, action: Array) -> Array:
         short = truth - action

@@ -80,6 +80,11 @@ class Cap:
             raise InputError(f"{name!r} is the only action, so it cannot be capped. Add another.")
         return cls(int(action), float(share))
 
+    @staticmethod
+    def check_loss(capacity: Capacity, loss: Any) -> None:
+        if capacity and loss is None:
+            raise InputError("A capacity caps an action, so it needs a loss table. Give one.")
+
     def gains(self, risk: Array) -> Array:
         """What each row saves by the capped action over its next best; −∞ where it would not choose it."""
         saved = np.delete(risk, self.action, axis=1).min(axis=1) - risk[:, self.action]

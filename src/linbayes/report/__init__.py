@@ -1,1 +1,5 @@
 """Comparisons, figures, the HTML page and ONNX."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=["plot"])

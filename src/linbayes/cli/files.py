@@ -1,0 +1,98 @@
+"""Opening a command's model and data, and checking its output before the work begins."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+import polars as pl
+
+import linbayes as lb
+from linbayes.core.typing import Data
+from linbayes.data.scan import Scan, cell_types
+from linbayes.data.tables import ReadOptions
+from linbayes.report.overwriting import refuse_overwriting
+
+STREAM_BYTES = 1 << 26  # files larger than this are never held in memory
+
+
+def open_model(path: str) -> Any:
+    model = lb.load(path)
+    if not hasattr(model, "schema_"):
+        raise lb.InputError(f"{path} holds a filter ({type(model).__name__}), not a model of a table.")
+    return model
+
+
+def open_data(path: str, reading: ReadOptions | None, *, once: bool = False, **options: Any) -> Data:
+    """A frame, or a scan of large files. A pipe streams only if reading it `once` will do."""
+    files = Scan(data_paths(path), asdict(reading or ReadOptions()) | options)
+    if not all(name != "-" and os.path.isfile(name) for name in files.paths):
+        return files if once else _in_memory(files)
+    if len(files.paths) > 1 or os.path.getsize(files.paths[0]) > STREAM_BYTES / _packing(files.paths[0]):
+        return files
+    return _in_memory(files)
+
+
+def open_data_for(
+    model: Any,
+    path: str,
+    reading: ReadOptions | None,
+    *,
+    target: str | None = None,
+    extra: Any = (),
+    **options: Any,
+) -> Data:
+    """The model's columns, its target and `extra`, with the types and spellings that training had."""
+    schema = model.schema_
+    types: dict[str, Any] = dict(cell_types(schema))
+    for at, levels in schema.levels.items():
+        types |= _label_type(schema.name(at), levels)
+    if target is not None:
+        types |= (
+            {target: "number"} if schema.classes is None else _label_type(target, schema.classes.tolist())
+        )
+    wanted = [*(schema.names or ()), *([] if target is None else [target]), *extra]
+    columns = None if schema.names is None or "*" in extra else list(dict.fromkeys(wanted))
+    return open_data(path, reading, types=types, columns=columns, **options)
+
+
+def target_name(model: Any, given: str | None) -> str:
+    if (name := given or model.schema_.target) is None:
+        raise lb.InputError("This model does not know its target's name. Name the column with --target.")
+    return name
+
+
+def transformed(data: Data, function: Callable[[pl.DataFrame], pl.DataFrame]) -> Data:
+    return replace(data, prepare=function) if isinstance(data, Scan) else function(data)
+
+
+def data_paths(path: str) -> tuple[str, ...]:
+    if path.startswith("--"):
+        raise lb.InputError(f"There is no option {path}. See --help.")
+    return ("-",) if path == "-" else lb.scan(path).paths
+
+
+def check_output(out: str | None, data: str, *inputs: str | None) -> None:
+    if out is None:
+        return
+    refuse_overwriting(out, [*data_paths(data), *inputs])
+    if not out or os.path.isdir(out):
+        raise lb.InputError(f"--out needs the name of a file, and {out!r} is a folder.")
+    if not os.path.isdir(folder := os.path.dirname(out) or "."):
+        raise lb.InputError(f"Cannot write {out}: there is no folder {folder}.")
+
+
+def _in_memory(files: Scan) -> pl.DataFrame:
+    """Read whole, so that each column's type is settled from all its cells."""
+    if files.options.get("columns") is not None or len(files.paths) > 1:
+        return pl.concat([frame for frame, _, _ in files.frames()], how="vertical_relaxed")
+    return lb.read_table(files.paths[0], **{k: v for k, v in files.options.items() if k != "columns"})
+
+
+def _packing(path: str) -> int:
+    return 4 if path.lower().endswith((".gz", ".parquet", ".pq")) else 1
+
+
+def _label_type(name: str, levels: Any) -> Mapping[str, Any]:
+    kinds = set(map(type, levels))
+    return {name: list(levels)} if kinds == {str} else {name: pl.Boolean} if kinds == {bool} else {}

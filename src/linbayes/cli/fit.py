@@ -1,0 +1,159 @@
+"""`linbayes fit`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter, validators
+
+from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, ModelName, Reading
+from linbayes.cli.output import counted, records, show, show_json, working
+from linbayes.core.errors import InputError, LinbayesError
+from linbayes.core.summary_table import SummaryTable
+
+if TYPE_CHECKING:
+    from linbayes.cli.task import Task
+
+
+def fit(
+    data: DataPath,
+    /,
+    *,
+    target: str,
+    model: ModelName = "auto",
+    out: str | None = None,
+    prior: str | None = None,
+    calibrate: bool | None = None,
+    unlabelled: Literal["ignore", "em"] | None = None,
+    forgetting: float | None = None,
+    folds: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=100))] = 5,
+    json: Json = False,
+    columns: Columns = ALL_COLUMNS,
+    reading: Reading = None,
+) -> None:
+    """Fit a model to a table, and say how it read each column and how well it predicts.
+
+    Examples:
+
+        linbayes fit examples/penguins.csv --target species --out penguins.lbm
+        linbayes fit reviews.csv --target label --model naive-bayes --kind body=text
+        linbayes fit 'sales/*.parquet' --target amount --drop note --out sales.lbm
+
+    Parameters
+    ----------
+    target
+        The column to predict.
+    model
+        auto is linear for a quantity, naive-bayes where there is free text, and otherwise logistic.
+    out
+        Where to save the model.
+    prior
+        auto, weak, evidence, ard, none for maximum likelihood, or the sd of a normal prior on the slopes.
+    calibrate
+        Whether naive Bayes calibrates its probabilities. It does by default.
+    unlabelled
+        em lets naive-bayes, lda and qda learn from rows that have no target.
+    forgetting
+        The weight that a row keeps for each later row, such as 0.999, in the two regressions.
+    folds
+        The folds of the cross-validated score; 0 skips it.
+    """
+    from linbayes.cli.files import check_output
+    from linbayes.cli.learning import learn, skipping_note
+    from linbayes.cli.task import Task
+    from linbayes.report.overview import giveaways
+
+    check_output(out, data)
+    task = Task.of(data, target, columns, reading)
+    name, reason = task.suited_model() if model == "auto" else (model, "")
+    given = {"calibrate": calibrate, "unlabelled": unlabelled, "forgetting": forgetting}
+    estimator = task.estimator(name, **{k: v for k, v in given.items() if v is not None}, **_prior(prior))
+    features, sample = task.features(name), task.overview.sample
+    skipped = learn(estimator, task.data, task.overview, task.target, features)
+    leaks = giveaways(sample[features], sample[task.target], name != "linear")
+    validation = _cross_validation(task, name, estimator, folds)
+    summary, read = estimator.summary(), _columns(task, estimator)
+    if out is not None:
+        estimator.save(out)
+    if json:
+        return show_json(
+            {
+                "model": name,
+                "rows": task.overview.rows - skipped,
+                "skipped_rows": skipped,
+                "target": task.target,
+                "classes": getattr(estimator, "classes_", None),
+                "features": features,
+                "left_out": task.unused(name),
+                "giveaways": leaks,
+                "columns": records(read),
+                "cross_validation": validation,
+                "summary": {**summary.facts, "table": records(summary)},
+                "out": out,
+            }
+        )
+    return show(
+        read,
+        skipping_note(skipped, task.target),
+        *(f"Left out {column}: {why}." for column, why in task.unused(name).items() if why != "as asked"),
+        reason and f"Chose --model {name}, because {reason}.",
+        summary,
+        _score_note(validation, task.overview.rows - task.overview.missing[task.target]),
+        *(
+            f"Check {leak}: it nearly gives {task.target} away on its own. If it is not known at the time of "
+            "a prediction, the score is too good: leave it out with --drop."
+            for leak in leaks
+        ),
+        "The model was not saved: add --out FILE.lbm." if out is None else f"Saved the model to {out}.",
+    )
+
+
+def _prior(text: str | None) -> dict[str, Any]:
+    import linbayes as lb
+
+    if text is None or text in ("auto", "weak", "evidence", "ard"):
+        return {} if text is None else {"prior": text}
+    try:
+        return {"prior": None if text.lower() == "none" else lb.Normal(float(text))}
+    except ValueError:
+        raise InputError(
+            f"--prior is auto, weak, evidence, ard, none or a positive number; got {text!r}."
+        ) from None
+
+
+def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> dict[str, Any] | None:
+    """On the overview's sample, which bounds the cost. A score that cannot be had does not undo the fit."""
+    from linbayes.report.folds import Folds
+
+    if not folds:
+        return None
+    sample = task.overview.sample
+    try:
+        with working("cross-validating"):
+            split = Folds.of(sample[task.features(name)], sample[task.target], name != "linear", folds)
+            found = split.held_out(estimator)
+    except LinbayesError as error:
+        return {"error": str(error)}
+    return {"folds": folds, "rows": len(found.truth), **found.scores(), "baseline": found.baseline().scores()}
+
+
+def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | str:
+    from linbayes.report.evaluation import score_table
+
+    if validation is None or "error" in validation:
+        return "" if validation is None else f"There is no cross-validated score. {validation['error']}"
+    scored = counted(validation["rows"], "row") + (f" of {rows:,}" if validation["rows"] < rows else "")
+    return score_table(validation, f"Cross-validated score, in {validation['folds']} folds of {scored}")
+
+
+def _columns(task: "Task", estimator: Any) -> SummaryTable:
+    from linbayes.report.overview import describe
+
+    schema, sample = estimator.schema_, task.overview.sample
+    kinds = {column: schema.kind(at) for at, column in enumerate(schema.names)} | {task.target: "target"}
+    table: dict[str, Any] = {
+        "column": sample.columns,
+        "kind": [kinds.get(column, "left out") for column in sample.columns],
+        "missing": [task.overview.missing[column] for column in sample.columns],
+        "values": list(map(describe, sample)),
+    }
+    sampled = {"values": f"from a sample of {len(sample):,}"} if len(sample) < task.overview.rows else {}
+    return SummaryTable(f"Read {counted(task.overview.rows, 'row')}", sampled, table)

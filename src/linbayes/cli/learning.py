@@ -1,0 +1,30 @@
+"""Giving a model rows, for `fit` and `update` alike."""
+
+from typing import Any
+
+from linbayes.cli.files import transformed
+from linbayes.cli.output import counted, working
+from linbayes.core.errors import InputError
+from linbayes.core.typing import Data
+from linbayes.report.overview import Overview
+from linbayes.report.rows import is_streamed, labelled_only, map_batches
+
+
+def learn(model: Any, data: Data, overview: Overview, target: str, features: list[str]) -> int:
+    """Fit the model, or update a fitted one. Returns the number of rows skipped for want of a target."""
+    skipped = 0 if getattr(model, "unlabelled", None) == "em" else overview.missing[target]
+    if skipped == overview.rows:
+        raise InputError(f"The target {target!r} is empty in every row.")
+
+    data = transformed(data, lambda frame: frame[[*features, target]])
+    data = labelled_only(data, target)[0] if skipped else data
+    with working("fitting", overview.rows - skipped):
+        if is_streamed(data) and getattr(model, "forgetting", 1) != 1:  # the rows' order matters
+            list(map_batches(lambda batch: len(batch) and model.partial_fit(batch, target), data))
+        else:
+            (model.partial_fit if hasattr(model, "schema_") else model.fit)(data, target)
+    return skipped
+
+
+def skipping_note(skipped: int, target: str) -> str:
+    return f"Skipped {counted(skipped, 'row')} with no {target}." if skipped else ""

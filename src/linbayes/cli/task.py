@@ -1,0 +1,146 @@
+"""From a file and a target to a modelling task: which columns to use, as what, and with which model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+import linbayes as lb
+from linbayes.cli.files import open_data
+from linbayes.cli.options import Columns, pairs
+from linbayes.cli.output import working
+from linbayes.core.errors import listed
+from linbayes.core.typing import Data
+from linbayes.data.reading import find_columns
+from linbayes.data.tables import ReadOptions
+from linbayes.report.overview import Overview, is_identifier, is_prose
+
+MOST_NUMBERED_CLASSES = 10
+_READ_AS = {"categorical": "text", "text": "text", "number": "number"} | dict.fromkeys(
+    ("gaussian", "binned", "multinomial"), "number"
+)
+_KINDS = (*_READ_AS, "bernoulli")
+
+
+@dataclass(frozen=True)
+class Task:
+    data: Data
+    overview: Overview
+    target: str
+    kinds: dict[str, str]  # as the user set them, and "text" for prose
+    left_out: dict[str, str]  # with the reason
+
+    @classmethod
+    def of(cls, path: str, target: str, columns: Columns, reading: ReadOptions | None) -> Task:
+        asked = {name: _kind(kind) for name, kind in pairs("--kind", columns.kind).items()}
+        types = {name: _READ_AS[kind] for name, kind in asked.items() if kind in _READ_AS}
+        with working("reading"):
+            data = open_data(path, reading, types=types | _unparsed(path, columns.drop))
+            overview = Overview.of(data)
+        sample = overview.sample
+
+        def found(names: Any) -> list[str]:
+            return [sample.columns[at] for at in find_columns(list(names), sample.columns, _origin(path))]
+
+        [target], dropped = found([target]), found(columns.drop)
+        if target in dropped:
+            raise lb.InputError(f"{target!r} is the target, so it cannot be dropped.")
+        if overview.missing[target] == overview.rows:
+            raise lb.InputError(f"The target {target!r} is empty in every row.")
+        candidates = sample.drop(target, *dropped)
+        kinds = {
+            name: kind for name, kind in zip(found(asked), asked.values(), strict=True) if name != target
+        }
+        kept = {*found(columns.keep), *kinds}
+        least_words = 5 if sum(not is_identifier(column) for column in candidates) else 2
+        kinds |= {c.name: "text" for c in candidates if c.name not in kept and is_prose(c, least_words)}
+        identifiers = [c.name for c in candidates if c.name not in kept | kinds.keys() and is_identifier(c)]
+        if len(identifiers) == candidates.width == 1 and candidates.dtypes[0].is_numeric():
+            identifiers = []  # a counter on its own is the x of a trend
+        reasons = dict.fromkeys(identifiers, "it looks like an identifier (--keep uses it)")
+        return cls(data, overview, target, kinds, reasons | dict.fromkeys(dropped, "as asked"))
+
+    def suited_model(self) -> tuple[str, str]:
+        """The model that `auto` stands for, and why."""
+        values = self.overview.sample[self.target].drop_nulls()
+        distinct = values.n_unique()
+        if values.dtype.is_temporal():
+            raise lb.InputError(
+                f"The target {self.target!r} holds dates. Give a number, such as days from a start."
+            )
+        if values.dtype.is_numeric():
+            is_whole = values.dtype.is_integer() or (values == values.floor()).all()
+            if not is_whole or distinct > max(2, min(MOST_NUMBERED_CLASSES, len(values) / 2)):
+                return "linear", f"{self.target} is a continuous quantity"
+        if prose := [
+            name for name, kind in self.kinds.items() if kind == "text" and name not in self.left_out
+        ]:
+            return "naive-bayes", f"{listed(prose)} holds free text"
+        if set(self.kinds.values()) - {"number", "categorical", "text"}:
+            return "naive-bayes", "--kind names one of its kinds"
+        return "logistic", f"{self.target} has {distinct:,} classes"
+
+    def unused(self, model: str) -> dict[str, str]:
+        """The columns that this model will not see, each with the reason."""
+        prose = [name for name, kind in self.kinds.items() if kind == "text" and model != "naive-bayes"]
+        return dict.fromkeys(prose, "it is free text, which only naive-bayes reads") | self.left_out
+
+    def features(self, model: str) -> list[str]:
+        unused = self.unused(model)
+        if features := [
+            name for name in self.overview.sample.columns if name != self.target and name not in unused
+        ]:
+            return features
+        reasons = "".join(f" {name!r} is left out: {reason}." for name, reason in list(unused.items())[:5])
+        raise lb.InputError(f"There is no column to predict {self.target!r} from.{reasons}")
+
+    def estimator(self, model: str, **settings: Any) -> Any:
+        """An unfitted model. `settings` are its parameters."""
+        self._check_target(model)
+        kinds = {name: kind for name, kind in self.kinds.items() if name in self.features(model)}
+        if model == "naive-bayes":
+            features = {name: kind for name, kind in kinds.items() if kind != "number"}
+            estimator = lb.NaiveBayes(features=features or None, calibrate=True)
+        elif special := set(kinds.values()) - {"number", "categorical"}:
+            raise lb.InputError(f"The kind {listed(special)} needs --model naive-bayes.")
+        elif model in ("lda", "qda"):
+            estimator = lb.DiscriminantAnalysis(covariance="shared" if model == "lda" else "per_class")
+        else:
+            estimator = (
+                lb.BayesianLinearRegression() if model == "linear" else lb.BayesianLogisticRegression()
+            )
+        if unknown := [name for name in settings if name not in estimator.get_params()]:
+            raise lb.InputError(f"--{unknown[0]} does not apply to the model {model}.")
+        return estimator.set_params(**settings)
+
+    def _check_target(self, model: str) -> None:
+        values = self.overview.sample[self.target].drop_nulls()
+        if model == "linear":
+            return
+        if len(values) >= 10 and values.n_unique() > 0.8 * len(values):
+            raise lb.InputError(
+                f"The target {self.target!r} has {values.n_unique():,} values in {len(values):,} rows, "
+                "too many to be classes. Name another column, or for a quantity use --model linear."
+            )
+        if values.n_unique() == 1 and len(self.overview.sample) == self.overview.rows:
+            raise lb.InputError(
+                f"The target {self.target!r} is always {values[0]!r}. Two classes are needed."
+            )
+
+
+def _kind(name: str) -> str:
+    kind = {"category": "categorical", "numeric": "number"}.get(name, name)
+    if kind not in _KINDS:
+        raise lb.InputError(f"--kind takes one of {listed(_KINDS)}; got {name!r}.")
+    return kind
+
+
+def _unparsed(path: str, dropped: tuple[str, ...]) -> dict[str, Any]:
+    """An odd cell in a dropped column must not stop the command. Parquet has nothing to parse."""
+    return {} if path.lower().endswith((".parquet", ".pq")) else dict.fromkeys(dropped, pl.String)
+
+
+def _origin(path: str) -> str:
+    return "Standard input" if path == "-" else path

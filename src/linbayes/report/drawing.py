@@ -1,0 +1,112 @@
+"""Marks on an Axes, from numbers already worked out. `lb.plot` and the report page share them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.errors import InputError
+from linbayes.core.summary_table import printable
+from linbayes.decision.losses import LossTable
+from linbayes.report.effects import Effect
+from linbayes.report.evaluation import calibration_bins, event_name
+from linbayes.report.forecasts import ClassForecast, QuantityForecast
+from linbayes.report.overview import clipped
+from linbayes.report.rows import spread
+
+Axes = Any
+
+MAIN, ACCENT, GUIDE = "#0072B2", "#D55E00", "#767676"
+PALETTE = (
+    MAIN,
+    ACCENT,
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#7A5195",
+    "#8C6D31",
+    "#444444",
+    "#B5BD00",
+)
+MOST_POINTS = 2000
+
+
+def literal(text: Any, length: int = 48) -> str:
+    """Users' text as a label: a dollar sign would start a formula."""
+    return clipped(printable(str(text)), length).replace("$", r"\$")
+
+
+def effects(ax: Axes, found: Sequence[Effect], axis: str) -> Axes:
+    rows = np.arange(len(found))
+    colours = [MAIN if effect.lower > 0 or effect.upper < 0 else GUIDE for effect in found]
+    ax.axvline(0, color=GUIDE, linewidth=0.8)
+    ax.hlines(
+        rows, [effect.lower for effect in found], [effect.upper for effect in found], colours, linewidth=2
+    )
+    ax.scatter([effect.estimate for effect in found], rows, c=colours or None, zorder=3)
+    classes = ["" if effect.of_class is None else f" → {literal(effect.of_class, 20)}" for effect in found]
+    ax.set_yticks(
+        rows, [literal(effect.term) + suffix for effect, suffix in zip(found, classes, strict=True)]
+    )
+    ax.set(xlabel=axis, ylim=(len(found) - 0.4, -0.6))
+    return ax
+
+
+def bars(ax: Axes, lengths: Mapping[str, float], axis: str) -> Axes:
+    ax.barh(range(len(lengths)), list(lengths.values()), color=MAIN, height=0.6)
+    ax.set_yticks(range(len(lengths)), list(map(literal, lengths)))
+    ax.set(xlabel=axis, ylim=(len(lengths) - 0.4, -0.6))
+    return ax
+
+
+def calibration(ax: Axes, found: ClassForecast) -> Axes:
+    from scipy.special import betaincinv
+
+    predicted, observed, rows = map(np.array, calibration_bins(found).values())
+    hits = observed * rows
+    lower, upper = (betaincinv(hits + 0.5, rows - hits + 0.5, end) for end in (0.025, 0.975))  # Jeffreys
+    top = min(1, 1.5 * max(predicted.max(), observed.max())) or 1
+    ax.plot([0, top], [0, top], "--", color=GUIDE, linewidth=1, label="perfect calibration")
+    ax.vlines(predicted, np.minimum(lower, observed), np.maximum(upper, observed), MAIN, alpha=0.5)
+    ax.plot(predicted, observed, "o", color=MAIN, label="observed, with a 95% interval")
+    limits = (-0.03 * top, 1.03 * top)
+    ax.set(xlabel=f"stated for {literal(event_name(found.classes))}", ylabel="share that came true")
+    ax.set(xlim=limits, ylim=limits)
+    ax.legend(loc="upper left")
+    return ax
+
+
+def predictions(ax: Axes, found: QuantityForecast, target: str) -> Axes:
+    shown = spread(len(found.truth), MOST_POINTS)
+    shown = shown[np.argsort(found.mean[shown])]
+    mean, truth, lower, upper = (part[shown] for part in (found.mean, found.truth, found.lower, found.upper))
+    inside = (lower <= truth) & (truth <= upper)
+    ax.vlines(mean, lower, upper, "#CFE3F1", label=f"{100 * found.level:g}% interval")
+    ax.plot(mean[[0, -1]], mean[[0, -1]], color=GUIDE, linewidth=1)
+    ax.scatter(mean[inside], truth[inside], s=9, c=MAIN, zorder=3, label="inside it")
+    ax.scatter(mean[~inside], truth[~inside], s=16, c=ACCENT, marker="x", zorder=3, label="outside it")
+    ax.set(xlabel=f"predicted {literal(target)}", ylabel=f"observed {literal(target)}")
+    ax.legend(loc="upper left")
+    return ax
+
+
+def loss_by_threshold(ax: Axes, found: ClassForecast, table: LossTable) -> Axes:
+    """Between the best action for the first class and the best for the second."""
+    if len(found.classes) != 2:
+        raise InputError(f"A threshold divides two classes, and this model has {len(found.classes)}.")
+    below, above = table.matrix.argmin(axis=0)
+    if below == above:
+        raise InputError(f"{table.actions[below]!r} is best for both classes, so no threshold matters.")
+    order = np.argsort(found.probabilities[:, 1])
+    p, truth = found.probabilities[order, 1], found.truth[order]
+    extra = table.matrix[below] - table.matrix[above]
+    totals = table.matrix[above, truth].sum() + np.concatenate([[0], np.cumsum(extra[truth])])
+    best = extra[0] / (extra[0] - extra[1])
+    thresholds = np.union1d(np.linspace(0, 1, 401), [best])
+    ax.plot(thresholds, totals[np.searchsorted(p, thresholds, "right")] / len(p), color=MAIN)
+    ax.axvline(best, color=ACCENT, linestyle="--", label=f"least expected loss, at {best:.3g}")
+    action, event = literal(table.actions[above], 20), literal(found.classes[1], 20)
+    ax.set(xlabel=f"{action} when the probability of {event} is above", ylabel="mean realised loss")
+    ax.legend()
+    return ax

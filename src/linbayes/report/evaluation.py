@@ -1,0 +1,193 @@
+"""`lb.evaluate`: how good a model's predictions and decisions are on rows whose truth is known."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.summary_table import SummaryTable
+from linbayes.core.typing import Array, Data
+from linbayes.decision.losses import LossTable, QuantityLoss
+from linbayes.decision.risk import Cap, Capacity, choose, risks
+from linbayes.report.forecasts import (
+    ClassForecast,
+    Forecast,
+    QuantityForecast,
+    forecast,
+    refuse_class_options,
+)
+
+SCORE_NAMES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "brier": "Brier score",
+    "auc": "AUC",
+    "calibration_error": "calibration error",
+    "rmse": "root mean square error",
+    "mae": "mean absolute error",
+    "r2": "R²",
+    "log_density": "log density",
+    "coverage": "interval coverage",
+    "interval_width": "interval width",
+    "realised_loss": "realised loss",
+    "expected_loss": "expected loss",
+}
+_BINS = 10
+
+
+def evaluate(
+    model: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    loss: Any = None,
+    capacity: Capacity = None,
+    class_prior: Any = None,
+    level: float = 0.95,
+) -> Evaluation:
+    """Score a fitted linbayes estimator, or any classifier with `predict_proba`.
+
+    `y` defaults to the column that the model was fitted to. `loss`, `capacity` and `class_prior` are those of
+    `decide`, and `level` is that of a regression's intervals.
+    """
+    return Evaluation.of(
+        forecast(model, X, y, level=level, loss=loss, class_prior=class_prior), loss, capacity
+    )
+
+
+class Evaluation(dict[str, Any]):
+    """A dictionary of plain numbers and lists that prints as tables. Scores are means over the rows.
+
+    `"baseline"` holds the scores of a model that sees no columns.
+    """
+
+    @classmethod
+    def of(cls, found: Forecast, loss: Any = None, capacity: Capacity = None) -> Evaluation:
+        if isinstance(found, ClassForecast):
+            Cap.check_loss(capacity, loss)
+            return cls(rows=len(found.truth), **_for_classes(found, loss, capacity))
+        refuse_class_options(capacity=capacity)
+        return cls(rows=len(found.truth), **_for_quantity(found, loss))
+
+    def by_prediction(self) -> dict[Any, Any]:
+        """For each predicted class, the rows of each true class."""
+        return dict(zip(self["classes"], zip(*self["confusion"], strict=True), strict=True))
+
+    def tables(self) -> list[SummaryTable]:
+        level = {"interval level": f"{self['level']:g}"} if "level" in self else {}
+        tables = [replace(score_table(self, f"Scores on {self['rows']:,} rows"), facts=level)]
+        if "classes" in self:
+            tables.append(self._by_class("Confusion", "predicted", self.by_prediction()))
+            tables.append(
+                SummaryTable(f"Calibration of {event_name(self['classes'])}", {}, self["calibration"])
+            )
+        if "decisions" in self:
+            tables.append(self._by_class("Decisions", "decided", self["decisions"]))
+        return tables
+
+    def _by_class(self, title: str, verb: str, counts: dict[Any, Any]) -> SummaryTable:
+        columns = {f"{verb} {name}": cells for name, cells in counts.items()}
+        return SummaryTable(title, {}, {"truth": list(map(str, self["classes"]))} | columns)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self.tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in self.tables())
+
+
+def score_table(scores: dict[str, Any], title: str) -> SummaryTable:
+    keys = [key for key in SCORE_NAMES if key in scores]
+    columns = {
+        "score": [SCORE_NAMES[key] for key in keys],
+        "model": [scores[key] for key in keys],
+        "baseline": [scores["baseline"].get(key) for key in keys],
+    }
+    return SummaryTable(title, {}, columns)
+
+
+def event_name(classes: Any) -> str:
+    """What calibration is measured on."""
+    return f"the probability of {classes[1]}" if len(classes) == 2 else "the most probable class"
+
+
+def calibration_bins(found: ClassForecast) -> dict[str, list[Any]]:
+    """The mean probability, the observed share and the rows in each of ten bins that has any."""
+    p = found.probabilities
+    event = np.ones(len(p), int) if len(found.classes) == 2 else p.argmax(axis=1)
+    stated = p[np.arange(len(p)), event]
+    top = stated.max() if 0 < stated.max() < 0.5 else 1  # or a rare event would fill a single bin
+    bins = np.searchsorted(np.linspace(0, top, _BINS + 1)[1:-1], stated)
+    rows, predicted, observed = (np.bincount(bins, values) for values in (None, stated, found.truth == event))
+    filled = rows > 0
+    return {
+        "predicted": (predicted[filled] / rows[filled]).tolist(),
+        "observed": (observed[filled] / rows[filled]).tolist(),
+        "rows": rows[filled].tolist(),
+    }
+
+
+def _for_classes(found: ClassForecast, loss: Any, capacity: Capacity) -> dict[str, Any]:
+    bins, count = calibration_bins(found), len(found.classes)
+    gaps = abs(np.subtract(bins["predicted"], bins["observed"]))
+    result: dict[str, Any] = _class_scores(found) | {
+        "calibration_error": float(np.average(gaps, weights=bins["rows"])),
+        "baseline": _class_scores(found.baseline()),
+        "classes": list(found.classes),
+        "confusion": _crosstab(found.truth, found.probabilities.argmax(axis=1), count, count).tolist(),
+        "calibration": bins,
+    }
+    if loss is None:
+        return result
+    table = LossTable.of(loss, list(found.classes))
+    cap, risk = Cap.of(capacity, table), risks(found.probabilities, table)
+    chosen = choose(risk, cap)
+    always = table.matrix @ np.bincount(found.truth, minlength=count) / len(chosen)
+    allowed = always if cap is None or cap.share == 1 else np.delete(always, cap.action)
+    result["baseline"]["realised_loss"] = float(allowed.min())
+    counts = _crosstab(chosen, found.truth, len(table.actions), count).tolist()
+    return result | {
+        "realised_loss": float(table.matrix[chosen, found.truth].mean()),
+        "expected_loss": float(risk[np.arange(len(chosen)), chosen].mean()),
+        "decisions": dict(zip(table.actions.tolist(), counts, strict=True)),
+    }
+
+
+def _class_scores(found: ClassForecast) -> dict[str, Any]:
+    from sklearn.metrics import brier_score_loss, roc_auc_score
+
+    truth, p, count = found.truth, found.probabilities.clip(0, 1), len(found.classes)
+    present = np.unique(truth)
+    ranked = present[:0] if len(present) < 2 else present[1:] if count == 2 else present
+    areas = [roc_auc_score(truth == k, p[:, k]) for k in ranked]
+    return found.scores() | {
+        "brier": float(brier_score_loss(truth, p, labels=np.arange(count))) if count > 1 else 0.0,
+        "auc": float(np.mean(areas)) if areas else None,
+    }
+
+
+def _for_quantity(found: QuantityForecast, loss: Any) -> dict[str, Any]:
+    from sklearn.metrics import r2_score
+
+    truth = found.truth
+    result: dict[str, Any] = {
+        **found.scores(),
+        "r2": float(r2_score(truth, found.mean)) if len(truth) > 1 else None,
+        "log_density": float(found.log_density.mean()),
+        "level": found.level,
+        "coverage": float(np.mean((found.lower <= truth) & (truth <= found.upper))),
+        "interval_width": float(np.mean(found.upper - found.lower)),
+        "baseline": found.baseline().scores(),
+    }
+    if loss is not None:
+        cost = QuantityLoss.of(loss)
+        always = truth.mean() if cost.squared else np.quantile(truth, cost.quantile, method="inverted_cdf")
+        result["realised_loss"] = float(cost(truth, found.action).mean())
+        result["baseline"]["realised_loss"] = float(cost(truth, always).mean())
+    return result
+
+
+def _crosstab(first: Array, second: Array, height: int, width: int) -> Array:
+    return np.bincount(first * width + second, minlength=height * width).reshape(height, width)

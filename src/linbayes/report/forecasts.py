@@ -1,0 +1,159 @@
+"""Predictions beside the truth, row by row: what every score, comparison and figure is made from."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.arrays import to_host
+from linbayes.core.errors import InputError, LinbayesWarning, listed
+from linbayes.core.typing import Array, Data
+from linbayes.data.schema import MISSING, UNSEEN, positions
+from linbayes.data.targets import read_labels, read_quantities
+from linbayes.decision.class_prior import probabilities_in_use
+from linbayes.decision.losses import QuantityLoss
+from linbayes.report.rows import is_streamed, map_batches, split_target, target_of, warning_once
+
+
+@dataclass(frozen=True)
+class ClassForecast:
+    classes: tuple[Any, ...]
+    truth: Array  # positions in `classes`
+    probabilities: Array
+
+    @property
+    def labelled(self) -> Array:
+        return self.truth != MISSING
+
+    @property
+    def log_density(self) -> Array:
+        """Clipped as scikit-learn's log loss is, so that one impossible row does not decide everything."""
+        given = self.probabilities[np.arange(len(self.truth)), self.truth]
+        return np.log(np.maximum(given, np.finfo(float).eps))
+
+    def scores(self) -> dict[str, float]:
+        right = self.probabilities.argmax(axis=1) == self.truth
+        return {"accuracy": float(right.mean()), "log_loss": float(-self.log_density.mean())}
+
+    def baseline(self) -> ClassForecast:
+        """What knowing only the classes' shares would predict."""
+        shares = np.bincount(self.truth, minlength=len(self.classes)) / len(self.truth)
+        return replace(self, probabilities=np.broadcast_to(shares, self.probabilities.shape))
+
+
+@dataclass(frozen=True)
+class QuantityForecast:
+    level: float
+    truth: Array
+    mean: Array
+    lower: Array
+    upper: Array
+    log_density: Array
+    action: Array
+
+    @property
+    def labelled(self) -> Array:
+        return ~np.isnan(self.truth)
+
+    def scores(self) -> dict[str, float]:
+        error = self.truth - self.mean
+        return {"rmse": float(np.sqrt(np.mean(error**2))), "mae": float(np.mean(abs(error)))}
+
+    def baseline(self) -> QuantityForecast:
+        """What knowing only the mean and the spread would predict."""
+        mean, variance = self.truth.mean(), max(self.truth.var(), np.finfo(float).tiny)
+        log_density = -0.5 * ((self.truth - mean) ** 2 / variance + np.log(2 * np.pi * variance))
+        return replace(self, mean=np.full(len(self.truth), mean), log_density=log_density)
+
+
+Forecast = ClassForecast | QuantityForecast
+
+
+def classifies(model: Any) -> bool:
+    if hasattr(model, "predict_proba") or hasattr(model, "predict_log_density"):
+        return hasattr(model, "predict_proba")
+    raise InputError(
+        f"{type(model).__name__} gives no predictive distribution. "
+        "Use BayesianLinearRegression, or any classifier with predict_proba."
+    )
+
+
+def forecast(
+    model: Any, X: Data, y: Data = None, *, level: float = 0.95, loss: Any = None, class_prior: Any = None
+) -> Any:
+    """The forecast of the rows that have a target. `level` and `loss` matter only for a quantity."""
+    y = target_of(model, y)
+    if is_streamed(X) and not isinstance(y, str):
+        raise InputError("With files or a lazy frame, y must be the name of a column.")
+    if not classifies(model):
+        refuse_class_options(class_prior=class_prior)
+        loss = None if loss is None else QuantityLoss.of(loss)
+
+    def of_batch(batch: Data) -> Forecast:
+        if classifies(model):
+            return _of_classes(model, *split_target(batch, y), class_prior)
+        return _of_quantity(model, *split_target(batch, y), level, loss)
+
+    with warning_once():
+        found = joined(list(map_batches(of_batch, X, getattr(model, "schema_", None))))
+    warn_of_unlabelled(found.labelled)
+    return found if found.labelled.all() else joined([found], found.labelled)
+
+
+def joined(parts: list[Any], rows: Any = slice(None)) -> Any:
+    """`rows` of the forecasts, taken one after another."""
+    if not parts:
+        raise InputError("There are no rows to score.")
+    names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+    return replace(parts[0], **{name: np.concatenate([vars(p)[name] for p in parts])[rows] for name in names})
+
+
+def warn_of_unlabelled(labelled: Array) -> None:
+    if not labelled.any():
+        raise InputError("No row has a target, so there is nothing to score.")
+    if missing := np.count_nonzero(~labelled):
+        message = f"Rows with no target are not scored: {missing:,} of {len(labelled):,}."
+        warnings.warn(message, LinbayesWarning, stacklevel=4)
+
+
+def refuse_class_options(**options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(
+                f"A {name.replace('_', ' ')} applies to classes; this model predicts a quantity."
+            )
+
+
+def _of_classes(model: Any, X: Data, y: Data, class_prior: Any) -> ClassForecast:
+    probabilities = probabilities_in_use(model, X, class_prior)
+    classes = tuple(np.asarray(model.classes_).tolist())
+    labels, codes = read_labels(y)
+    where = positions(labels.tolist(), classes, loosely=True)
+    if UNSEEN in where:
+        raise InputError(
+            f"The target holds {listed(labels[where[:-1] == UNSEEN])}, but the model knows only "
+            f"{listed(classes)}. Correct those rows, or fit the model on them."
+        )
+    _check_lengths(probabilities, codes)
+    return ClassForecast(classes, where[codes], probabilities)
+
+
+def _of_quantity(model: Any, X: Data, y: Data, level: float, loss: QuantityLoss | None) -> QuantityForecast:
+    truth, mean = read_quantities(y), np.asarray(to_host(model.predict(X)))
+    _check_lengths(mean, truth)
+    if np.isinf(truth).any():
+        raise InputError(f"The target holds infinity in row {np.isinf(truth).argmax()}. Give it a number.")
+    lower, upper = model.predict_interval(X, level)
+    log_density = model.predict_log_density(X, np.where(np.isnan(truth), mean, truth))
+    action = mean if loss is None else loss.best_action(model, X)
+    return QuantityForecast(
+        level, truth, mean, *(np.asarray(to_host(part)) for part in (lower, upper, log_density, action))
+    )
+
+
+def _check_lengths(predicted: Array, truth: Array) -> None:
+    if len(predicted) != len(truth):
+        raise InputError(f"X has {len(predicted):,} rows and y has {len(truth):,}.")

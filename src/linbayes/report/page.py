@@ -1,0 +1,181 @@
+"""`lb.write_report`: one self-contained page on a model, for a reader who is no statistician."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from linbayes import __version__
+from linbayes.core.errors import require
+from linbayes.core.files import replacing
+from linbayes.core.summary_table import printable
+from linbayes.core.typing import Data, FilePath
+from linbayes.data.frames import as_frame
+from linbayes.data.scan import Scan
+from linbayes.data.schema import positions
+from linbayes.decision.losses import LossTable, QuantityLoss
+from linbayes.decision.risk import Capacity
+from linbayes.report import drawing
+from linbayes.report.effects import influences, strongest_effects
+from linbayes.report.evaluation import SCORE_NAMES, Evaluation
+from linbayes.report.forecasts import ClassForecast, QuantityForecast, forecast
+from linbayes.report.overview import Overview, describe, giveaways, is_identifier, is_prose, short
+from linbayes.report.overwriting import refuse_overwriting
+from linbayes.report.provenance import was_fitted_on
+from linbayes.report.rows import is_streamed, split_target, spread, take, target_of, warning_once
+
+MOST_EFFECTS = 20
+MOST_COLUMNS = 200
+_STYLE = {
+    "svg.fonttype": "none",  # text stays text, so the browser's fonts show any script
+    "svg.hashsalt": "linbayes",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+def write_report(
+    model: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    out: FilePath,
+    loss: Any = None,
+    capacity: Capacity = None,
+    class_prior: Any = None,
+    level: float = 0.95,
+    training: bool | None = None,
+) -> Evaluation:
+    """Write an HTML page on a fitted linbayes estimator and how it does on these rows; return the scores.
+
+    The other arguments are those of `evaluate`. The page warns when the rows are the training table;
+    `training=True` says so of rows that are only part of it.
+    """
+    jinja2, _ = require("jinja2", "report"), require("matplotlib", "report")
+    refuse_overwriting(out, X.paths if isinstance(X, Scan) else ())
+    y = target_of(model, y)
+    target = y if isinstance(y, str) else model.schema_.target or "y"
+    with warning_once():
+        found = forecast(model, X, y, level=level, loss=loss, class_prior=class_prior)
+        scores = Evaluation.of(found, loss, capacity)
+        scores["training_rows"] = was_fitted_on(model, X, y, scores["rows"]) if training is None else training
+        overview = Overview.of(X, model.schema_) if is_streamed(X) or as_frame(X) else None
+        content = _of_classes(found, loss) if "classes" in scores else _of_quantity(found, target, loss)
+        content |= _effects(model, overview.sample if overview else split_target(X, y)[0], target, level)
+        content |= _columns(model, overview, target)
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_as_text)
+    environment.filters |= {"short": short, "share": _share, "thousands": "{:,}".format, "odds": _odds}
+    page = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
+        content,
+        kind=type(model).__name__,
+        summary=model.summary(),
+        target=target,
+        scores=scores,
+        score_names=SCORE_NAMES,
+        level=level,
+        capacity=capacity,
+        class_prior=None if class_prior is None else str(class_prior),
+        version=__version__,
+    )
+    with replacing(out) as draft:
+        draft.write_text(page, "utf-8")
+    return scores
+
+
+def _of_classes(found: ClassForecast, loss: Any) -> dict[str, Any]:
+    content: dict[str, Any] = {"calibration": _figure(lambda ax: drawing.calibration(ax, found))}
+    if loss is not None:
+        table = LossTable.of(loss, list(found.classes))
+        content["losses"] = dict(zip(table.actions.tolist(), table.matrix.tolist(), strict=True))
+        if table.matrix.shape == (2, 2) and len(set(table.matrix.argmin(axis=0))) == 2:
+            content["thresholds"] = _figure(lambda ax: drawing.loss_by_threshold(ax, found, table), 3.4)
+    return content
+
+
+def _of_quantity(found: QuantityForecast, target: str, loss: Any) -> dict[str, Any]:
+    cost = None if loss is None else QuantityLoss.of(loss)
+    return {"calibration": _figure(lambda ax: drawing.predictions(ax, found, target)), "cost": cost}
+
+
+def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any]:
+    if not hasattr(model, "coef_interval"):
+        sizes = influences(model, take(rows, spread(np.shape(rows)[0], 300)), MOST_EFFECTS)
+        axis = "typical pull on the log odds"
+        return {
+            "influences": sizes,
+            "chart": _figure(lambda ax: drawing.bars(ax, sizes, axis), _height(sizes)),
+        }
+    found = strongest_effects(model, level, MOST_EFFECTS)
+    axis = f"change in {'the log odds' if hasattr(model, 'classes_') else drawing.literal(target)}"
+    chart = _figure(lambda ax: drawing.effects(ax, found, axis), _height(found))
+    return {
+        "effects": found,
+        "chart": chart,
+        "effect_count": np.size(model.coef_),
+        "is_flat": model.prior is None,
+    }
+
+
+def _columns(model: Any, overview: Overview | None, target: str) -> dict[str, Any]:
+    schema = model.schema_
+    names = [schema.name(at) for at in range(min(schema.width, MOST_COLUMNS))]
+    used = [
+        {"name": name, "kind": schema.kind(at), "levels": len(schema.levels.get(at, ()))}
+        for at, name in enumerate(names)
+    ]
+    content = {"columns": used, "column_count": schema.width}
+    if overview is None or schema.names is None:
+        return content
+    sample = overview.sample
+    *features, at_target = positions([*schema.names, target], sample.columns, loosely=True)[:-1].tolist()
+    for column, at in zip(used, features, strict=False):
+        column |= {"values_seen": describe(sample[:, at]), "missing": overview.missing[sample.columns[at]]}
+    others = [sample[:, at] for at in sorted(set(range(sample.width)) - {*features, at_target})][
+        :MOST_COLUMNS
+    ]
+    unused = {
+        c.name: "free text" if is_prose(c) else "an identifier" if is_identifier(c) else "" for c in others
+    }
+    leaks = (
+        []
+        if at_target < 0
+        else giveaways(sample[:, features], sample[:, at_target], schema.classes is not None)
+    )
+    return content | {"unused": unused, "giveaways": leaks, "rows_given": overview.rows}
+
+
+def _figure(draw: Callable[[drawing.Axes], Any], height: float = 4.2) -> str:
+    """An SVG image as a data address. A browser runs nothing inside an image."""
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    image = io.BytesIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=(7.4, height), layout="constrained")
+        draw(figure.subplots())
+        figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def _height(lines: Any) -> float:
+    return 0.9 + 0.26 * len(lines)
+
+
+def _as_text(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+def _share(value: float) -> str:
+    return f"{100 * value:.1f}".removesuffix(".0") + "%"
+
+
+def _odds(log_odds: float) -> str:
+    factor = math.exp(min(max(log_odds, -700), 700))
+    return f"{factor:,.0f}" if 100 <= factor < 1e9 else f"{factor:.3g}"

@@ -1,0 +1,158 @@
+"""`lb.write_predictions`: a row of predictions for each row of a table or a scan, batch by batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from linbayes.core.arrays import to_host
+from linbayes.core.errors import InputError
+from linbayes.core.typing import Array, Data, FilePath
+from linbayes.data.reading import find_columns
+from linbayes.data.scan import Scan
+from linbayes.data.writing import write_batches
+from linbayes.decision.class_prior import probabilities_in_use
+from linbayes.decision.losses import LossTable, QuantityLoss
+from linbayes.decision.risk import Cap, Capacity, choose, risks
+from linbayes.report.forecasts import refuse_class_options
+from linbayes.report.overwriting import refuse_overwriting
+from linbayes.report.rows import as_table, is_streamed, map_batches, warning_once
+
+Columns = dict[str, Any]
+
+
+def write_predictions(
+    model: Any,
+    X: Data,
+    path: FilePath | None = None,
+    *,
+    loss: Any = None,
+    capacity: Capacity = None,
+    class_prior: Any = None,
+    level: float | None = None,
+    novelty: bool = False,
+    keep: Sequence[str] = (),
+    write: Callable[[Iterator[pl.DataFrame], Any], None] = write_batches,
+) -> int:
+    """Write one row for each row of X, in order, and return how many. A scan streams in bounded memory.
+
+    The suffix of `path` chooses CSV, TSV, Parquet or JSON Lines; without a path, CSV goes to standard output.
+    A classifier gives `prediction` and `p_<class>`, and `level` adds `lower_<class>` and `upper_<class>`.
+    A regression gives `prediction`, `sd`, `lower` and `upper`. `loss` adds `decision`, and `capacity` holds
+    over all the rows. `keep` names columns of X to copy, and `write` replaces the writer of the batches.
+    """
+    if path is not None and isinstance(X, Scan):
+        refuse_overwriting(path, X.paths)
+    if novelty and not hasattr(model, "novelty"):
+        raise InputError("Novelty needs a model of the rows themselves: naive Bayes or a discriminant.")
+    rows = 0
+
+    def frame_of(batch: Data) -> pl.DataFrame:
+        nonlocal rows
+        columns = predict(batch, rows) | ({"novelty": model.novelty(batch)} if novelty else {})
+        frame = pl.DataFrame([_series(name, values) for name, values in columns.items()])
+        rows += frame.height
+        return _kept(batch, keep, frame.columns).hstack(frame) if keep else frame
+
+    with warning_once():
+        if hasattr(model, "predict_proba"):
+            predict = _ClassColumns.of(model, X, loss, capacity, class_prior, level).__call__
+        else:
+            refuse_class_options(capacity=capacity, class_prior=class_prior)
+            predict = _QuantityColumns(model, None if loss is None else QuantityLoss.of(loss), level).__call__
+        write(map_batches(frame_of, X, getattr(model, "schema_", None)), path)
+    return rows
+
+
+@dataclass(frozen=True)
+class _ClassColumns:
+    model: Any
+    class_prior: Any
+    level: float | None
+    table: LossTable | None
+    cap: Cap | None
+    winners: Array | None  # the rows of a stream that get the capped action
+
+    @classmethod
+    def of(
+        cls, model: Any, X: Data, loss: Any, capacity: Capacity, class_prior: Any, level: float | None
+    ) -> "_ClassColumns":
+        Cap.check_loss(capacity, loss)
+        if level is not None and not hasattr(model, "predict_interval"):
+            raise InputError(
+                "Only logistic regression gives intervals for probabilities. Leave out the level."
+            )
+        table = None if loss is None else LossTable.of(loss, model.classes_.tolist())
+        cap = None if table is None else Cap.of(capacity, table)
+        if table is None or cap is None or not is_streamed(X):
+            return cls(model, class_prior, level, table, cap, None)
+
+        def gains(batch: Data) -> Array:
+            return cap.gains(risks(probabilities_in_use(model, batch, class_prior), table))
+
+        found = [np.zeros(0), *map_batches(gains, X, getattr(model, "schema_", None))]
+        return cls(model, class_prior, level, table, cap, cap.winners(np.concatenate(found)))
+
+    def __call__(self, X: Data, start: int) -> Columns:
+        p, classes = probabilities_in_use(self.model, X, self.class_prior), self.model.classes_
+        columns = {"prediction": classes[p.argmax(axis=1)]}
+        if self.table is not None:
+            risk = risks(p, self.table)
+            chosen = self._choose(risk, start)
+            columns |= {
+                "decision": self.table.actions[chosen],
+                "expected_loss": risk[np.arange(len(p)), chosen],
+            }
+        for prefix, values in ({"p": p} | self._bounds(X)).items():
+            columns |= {f"{prefix}_{name}": values[:, at] for at, name in enumerate(classes.tolist())}
+        return columns
+
+    def _choose(self, risk: Array, start: int) -> Array:
+        if self.cap is None or self.winners is None:
+            return choose(risk, self.cap)
+        if start + len(risk) > len(self.winners):
+            raise InputError("The data changed while it was being read. Run again once it is complete.")
+        return self.cap.choose(risk, self.winners[start : start + len(risk)])
+
+    def _bounds(self, X: Data) -> Columns:
+        if self.level is None:
+            return {}
+        if self.class_prior is not None:
+            raise InputError("Intervals hold under the training class prior only. Leave out the level.")
+        return dict(zip(("lower", "upper"), self.model.predict_interval(X, self.level), strict=True))
+
+
+@dataclass(frozen=True)
+class _QuantityColumns:
+    model: Any
+    loss: QuantityLoss | None
+    level: float | None
+
+    def __call__(self, X: Data, start: int) -> Columns:
+        lower, upper = self.model.predict_interval(X, 0.95 if self.level is None else self.level)
+        decision = {} if self.loss is None else {"decision": self.loss.best_action(self.model, X)}
+        if not hasattr(self.model, "predict_quantile"):
+            return {"prediction": self.model.predict(X), **decision, "lower": lower, "upper": upper}
+        mean, sd = self.model.predict(X, return_std=True)
+        return {"prediction": mean, **decision, "sd": sd, "lower": lower, "upper": upper}
+
+
+def _series(name: str, values: Array) -> pl.Series:
+    values = np.asarray(to_host(values))
+    return (
+        pl.Series(name, values.tolist(), pl.String, strict=False)
+        if values.dtype == object
+        else pl.Series(name, values)
+    )
+
+
+def _kept(X: Data, keep: Sequence[str], taken: list[str]) -> pl.DataFrame:
+    table, keep = as_table(X), [keep] if isinstance(keep, str) else list(keep)
+    kept = table if "*" in keep else table[:, list(dict.fromkeys(find_columns(keep, table.columns)))]
+    renamed = {name: name for name in kept.columns if name in taken}
+    for name in renamed:
+        while renamed[name] in taken or renamed[name] in kept.columns:
+            renamed[name] = f"input_{renamed[name]}"
+    return kept.rename(renamed)
