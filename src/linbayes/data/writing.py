@@ -57,17 +57,25 @@ def _stream_csv(frames: Frames, write: Callable[[str], object], separator: str, 
     def emit(frame: pl.DataFrame) -> None:
         texts = [column for column in frame if column.dtype in (pl.String, pl.Categorical, pl.Enum)]
         frame = frame.with_columns(_inert(column, terminal) for column in texts)
+        spans = [column for column in frame if column.dtype == pl.Duration]
+        frame = frame.with_columns(span.dt.to_string() for span in spans)
         empty = '""' if frame.width == 1 else ""  # an empty line would not count as a row
         write(frame.write_csv(separator=separator, include_header=False, null_value=empty))
 
     for index, frame in enumerate(frames):
+        if nested := [
+            column.name for column in frame if column.dtype.is_nested() or column.dtype == pl.Binary
+        ]:
+            raise InputError(
+                f"CSV cannot hold the lists, records or bytes in {listed(nested)}. Write Parquet."
+            )
         if index == 0:
             emit(pl.DataFrame([[name] for name in frame.columns], orient="col"))
         emit(frame)
 
 
 def _inert(column: pl.Series, terminal: bool) -> pl.Series:
-    text = column.cast(pl.String)
+    text = column.alias("").cast(pl.String)  # Polars would take a name like ^a$ for a pattern
     if (formula := text.str.contains(_FORMULA)).any():
         text = ("'" + text).zip_with(formula & ~text.str.contains(_HARMLESS), text)
     return (text.str.replace_many(_ESCAPES) if terminal else text).alias(column.name)

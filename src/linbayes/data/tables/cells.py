@@ -45,12 +45,15 @@ class Cells:
     frame: pl.DataFrame
     lines: Array
     separator: str | None = None
+    column: str = (
+        ""  # the one being read. Its cells go unnamed, as Polars takes a name like ^a$ for a pattern
+    )
 
     def first(self, cells: pl.Series, where: pl.Series) -> tuple[str, int]:
         """Describe the first cell where `where` holds, and give its line."""
         row = where.arg_true()[0]
         cell = str(cells[row])
-        return f"{cell[:40]!r}{'...' * (len(cell) > 40)} in column {cells.name!r}", int(self.lines[row])
+        return f"{cell[:40]!r}{'...' * (len(cell) > 40)} in column {self.column!r}", int(self.lines[row])
 
     def error(self, cells: pl.Series, where: pl.Series, problem: str) -> InputError:
         cell, line = self.first(cells, where)
@@ -60,9 +63,11 @@ class Cells:
         cell, line = self.first(cells, where)
         self.origin.warn(f"{cell} {remark}", line)
 
+    @property
     def sample(self) -> pl.Series:
         """Text cells from all columns, for what one column cannot tell about the file's conventions."""
-        columns = [column.head(2000) for column in self.frame if column.dtype == pl.String]
+        rows = 20 + 20_000 // self.frame.width
+        columns = [column.head(rows).alias("") for column in self.frame if column.dtype == pl.String]
         return pl.concat([pl.Series(dtype=pl.String), *columns]).str.strip_chars()
 
     def without(self, rows: list[int] | Array) -> "Cells":
@@ -79,8 +84,10 @@ class Cells:
 
     def _without_headers(self, header: list[str]) -> "Cells":
         """Joined files repeat the header, perhaps under a title of their own."""
-        named = [(self.frame[:, index], name) for index, name in enumerate(header) if name]
-        if len(named) < 2 or any(column.dtype != pl.String for column, _ in named):
+        if any(dtype != pl.String for dtype in self.frame.dtypes):
+            return self
+        named = [(self.frame.to_series(index).alias(""), name) for index, name in enumerate(header) if name]
+        if len(named) < 2:
             return self
         rows = pl.int_range(self.frame.height, eager=True)
         for column, name in named:
@@ -97,7 +104,7 @@ class Cells:
         if len(filled) < 2 or not _TOTAL.fullmatch(label := filled[0][1]):
             return self
         numbers = all(re.search(r"\d", cell) for _, cell in filled[1:])
-        if not numbers or (self.frame[:, filled[0][0]] == label).sum() > 1:
+        if not numbers or (self.frame.to_series(filled[0][0]).alias("") == label).sum() > 1:
             return self
         self.origin.warn(f"left out the closing row {label!r}, which holds totals.", self.lines[-1])
         return self.without([-1])
@@ -111,5 +118,9 @@ def from_rows(rows: list[list[str | None]], names: list[str]) -> pl.DataFrame:
 
 
 def folded(text: str) -> str:
-    """What is left of a name or label once letter case and stray spaces are ignored."""
+    """What is left of a label once letter case and stray spaces are ignored."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def folded_name(name: str) -> str:
+    return folded(name.replace("_", " "))

@@ -1,5 +1,6 @@
-"""What a column holds: numbers, dates, truth values or text. It is decided once, and later cells must agree."""
+"""What a column holds: numbers, dates, truth values or text. Once that is decided, later cells must agree."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +15,8 @@ from linbayes.data.tables.options import option
 _TRUTH = {"true": True, "false": False}
 _ANSWERS = _TRUTH | {"yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}
 _NAMED = {"number": pl.Float64, "text": pl.String, "date": None}
+_KINDS: dict[Any, str] = {pl.Boolean: "truth", pl.Date: "date", pl.Datetime: "date"}
+_KINDS |= dict.fromkeys([pl.String, pl.Categorical, pl.Enum], "text")
 _NOUNS = {"number": "a number", "date": "a date", "truth": "true or false"}
 
 
@@ -44,31 +47,23 @@ class Column:
             f"{wanted!r} is no column type. Use 'number', 'text', 'date', a Polars dtype or levels."
         )
 
-    @property
-    def takes_integers(self) -> bool:
-        """Whether plain integers can go straight in."""
-        return self.kind in (None, "number") and not self.as_numbers.unit
-
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
-        values = cells
-        if cells.dtype != pl.String and cells.null_count() < len(cells):
-            self.kind = self.kind or _kind(cells.dtype)
-        if cells.dtype == pl.String or self.kind != _kind(cells.dtype):
-            values = self._understood(labels.tidied(_as_text(cells, batch)), batch)
-        elif cells.dtype == pl.Float64:
-            self.as_numbers.mark, self.as_numbers.unit = (
-                self.as_numbers.mark or ".",
-                self.as_numbers.unit or "",
-            )
-        return self.finished(values, batch)
+        if cells.dtype == pl.String:
+            return self.finished(self._understood(cells, batch), batch)
+        if self.kind is None and cells.null_count() < len(cells):
+            self.kind = _kind(cells.dtype)
+        if self.kind != _kind(cells.dtype):
+            return self.read(_as_text(cells, batch), batch)
+        if cells.dtype == pl.Float64:
+            self.as_numbers = numbers.Numbers(".", "")
+            cells = cells.fill_nan(None) if math.isnan(cells.sum()) else cells
+        return self.finished(cells, batch)
 
     def finished(self, values: pl.Series, batch: Cells) -> pl.Series:
         """Without the user's codes for a missing number, and of the column's type."""
-        if (codes := batch.origin.options.missing) and values.dtype.is_numeric():
-            codes = (
-                pl.Series(codes).str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls().to_list()
-            )
-            values = labels.blanked(values, values.cast(pl.Float64).is_in(codes))
+        if (missing := batch.origin.options.missing) and values.dtype.is_numeric():
+            codes = pl.Series(missing).str.replace(",", ".").cast(pl.Float64, strict=False)
+            values = labels.blanked(values, values.cast(pl.Float64).is_in(codes.drop_nulls().to_list()))
         if self.dtype is None or (not self.is_told and values.dtype in (pl.Float64, pl.Datetime)):
             self.dtype = None if values.dtype == pl.Null else values.dtype
         if self.dtype is None or values.dtype == self.dtype:
@@ -82,6 +77,7 @@ class Column:
         return cast
 
     def _understood(self, text: pl.Series, batch: Cells) -> pl.Series:
+        text = labels.tidied(text)
         if missing := batch.origin.options.missing:
             text = labels.blanked(text, text.is_in([spelling.strip() for spelling in missing]))
         if self.kind == "text":
@@ -90,7 +86,7 @@ class Column:
             return text.str.to_time(strict=False) if self.dtype == pl.Time else text
         kind = self.kind or _likely_kind(text)
         if kind is None:
-            return pl.Series(text.name, [None] * len(text), pl.Null)
+            return pl.repeat(None, len(text), eager=True)
         if kind != "text" and (values := self._values(kind, _without_blanks(text), batch)) is not None:
             self.kind = kind
             return values
@@ -102,30 +98,27 @@ class Column:
         if kind == "number" and not self.is_told and self._holds_codes(text, batch):
             return None
         values = self._parsed(kind, text, batch)
-        odd = values.is_null() & text.is_not_null()
-        if not (count := odd.sum()):
+        if not (count := values.null_count() - text.null_count()):
             return values
-        good, name = values.count(), text.name
-        cell, line = text.filter(odd)[0][:40], batch.lines[odd.arg_true()[0]]
+        odd, good = values.is_null() & text.is_not_null(), values.count()
         if self.kind or (good > count and count <= max(2, good / 20)):
-            remedies = [f"call it missing with {option('missing', cell)}"]
-            remedies += [] if self.is_told else [f"keep the column as text with {option('text', name)}"]
-            remedies += [f"or leave the line out with {option('skip_lines', int(line))}"]
-            if odd.head(3).any() and not self.kind:
-                remedies[-1] += (
-                    f". If the line holds the column names, pass {option('header_row', int(line))}"
-                )
-            raise batch.error(
-                text, odd, f"is not {_NOUNS[kind]} like the rest. Correct it, {', '.join(remedies)}."
-            )
+            raise batch.error(text, odd, f"is not {_NOUNS[kind]}. {self._remedies(text, odd, batch)}")
         if good >= count:
-            batch.warn(
-                text,
-                odd,
-                f"is not {_NOUNS[kind]}, and with {count:,} such cells in {good + count:,} the column was read as text. "
-                f"If they are missing values, pass {option('missing', cell)}.",
-            )
+            outcome = f"With {count:,} such cells in {good + count:,}, the column was read as text."
+            remedy = f"If they are missing values, pass {option('missing', text.filter(odd)[0][:40])}."
+            batch.warn(text, odd, f"is not {_NOUNS[kind]}. {outcome} {remedy}")
         return None
+
+    def _remedies(self, text: pl.Series, odd: pl.Series, batch: Cells) -> str:
+        row = odd.arg_true()[0]
+        line = int(batch.lines[row])
+        remedies = f"Correct it, call it missing with {option('missing', text[row][:40])}, "
+        if not self.is_told:
+            remedies += f"keep the column as text with {option('text', batch.column)}, "
+        remedies += f"or leave the line out with {option('skip_lines', line)}."
+        if row < 3 and not self.kind:
+            remedies += f" If the line holds the column names, pass {option('header_row', line)}."
+        return remedies
 
     def _parsed(self, kind: str, text: pl.Series, batch: Cells) -> pl.Series:
         if kind == "number":
@@ -141,43 +134,36 @@ class Column:
     def _holds_codes(self, text: pl.Series, batch: Cells) -> bool:
         """Digits that a number would lose: leading zeros, or more than 64 bits hold."""
         coded = text.str.contains(f"{numbers.PADDED}|^[0-9]{{19,}}$")
-        if not coded.any() or text.str.contains(r"^-?[0-9]*[.,][0-9]").any() or self.dtype == pl.Float64:
+        if not coded.any() or self.dtype == pl.Float64 or text.str.contains(r"^-?[0-9]*[.,][0-9]").any():
             return False
-        if not (
-            coded := coded & (text.str.starts_with("0") | text.cast(pl.Int64, strict=False).is_null())
-        ).any():
-            return False
-        if self.kind:
-            raise batch.error(
-                text,
-                coded,
-                f"is a code, where earlier cells were read as numbers. Pass {option('text', text.name)}.",
-            )
-        if coded.sum() == 1 and text.str.len_bytes().n_unique() > 1 + text.has_nulls():
+        coded &= text.str.starts_with("0") | text.cast(pl.Int64, strict=False).is_null()
+        if self.kind and coded.any():
+            remedy = f"Pass {option('text', batch.column)}."
+            raise batch.error(text, coded, f"is a code, but earlier cells were read as numbers. {remedy}")
+        if coded.sum() == 1 and text.drop_nulls().str.len_bytes().n_unique() > 1:
             batch.warn(
-                text, coded, "is a code, so the whole column was read as text. If it is a number, correct it."
+                text, coded, "is a code, so the column was read as text. If it is a number, correct it."
             )
-        return True
+        return coded.any()
 
 
 def _kind(dtype: Any) -> str:
-    if dtype.is_numeric():
-        return "number"
-    kinds = {pl.String: "text", pl.Categorical: "text", pl.Enum: "text", pl.Boolean: "truth"}
-    return (kinds | {pl.Date: "date", pl.Datetime: "date"}).get(dtype.base_type(), "other")
+    return "number" if dtype.is_numeric() else _KINDS.get(dtype.base_type(), "other")
 
 
 def _as_text(cells: pl.Series, batch: Cells) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
-        raise batch.origin.error(f"column {cells.name!r} holds {cells.dtype}, which is not the type needed.")
+        raise batch.origin.error(
+            f"column {batch.column!r} holds {cells.dtype}, which is not the type needed."
+        )
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
 
 def _without_blanks(text: pl.Series) -> pl.Series:
-    if not text.str.contains("^[^0-9]*$|#").any():
-        return text
-    return labels.blanked(text, text.str.to_lowercase().is_in(list(labels.NO_VALUE)))
+    words = text.filter(text.str.contains("^[^0-9+]")).unique()
+    blanks = words.filter(words.str.to_lowercase().is_in(list(labels.NO_VALUE))).to_list()
+    return labels.blanked(text, text.is_in(blanks)) if blanks else text
 
 
 def _likely_kind(text: pl.Series) -> str | None:

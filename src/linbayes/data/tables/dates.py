@@ -23,10 +23,15 @@ _CLOCK = (
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATE = rf"^{_WEEKDAY}(?P<date>{'|'.join(_ORDERS.values())})(?:(?:t|,? +){_CLOCK})?$"
-_ISO = {
-    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$": (pl.Date, "%Y-%m-%d"),
-    r"^[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9:]{8}(\.[0-9]+)?$": (pl.Datetime("us"), "%Y-%m-%d %H:%M:%S%.f"),
-    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9:]{8}(\.[0-9]+)?$": (pl.Datetime("us"), "%Y-%m-%dT%H:%M:%S%.f"),
+_ISO = {  # the usual layouts, which Polars reads fastest
+    rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}{pattern}$": f"%Y-%m-%d{layout}"
+    for pattern, layout in [
+        ("", ""),
+        (" [0-9:]{8}", " %H:%M:%S"),
+        ("T[0-9:]{8}", "T%H:%M:%S"),
+        (r" [0-9:]{8}(\.[0-9]+)?", " %H:%M:%S%.f"),
+        (r"T[0-9:]{8}(\.[0-9]+)?", "T%H:%M:%S%.f"),
+    ]
 }
 
 resembles = re.compile(_DATE, re.I).fullmatch
@@ -40,9 +45,10 @@ class Dates:
 
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         """Dates, or datetimes in UTC if any has a time; null where a cell is no date."""
-        for pattern, (dtype, layout) in _ISO.items():
-            if cells.str.contains(pattern).all():
-                return cells.str.strptime(dtype, layout, strict=False)  # type: ignore[arg-type]
+        for pattern, layout in _ISO.items():
+            if re.match(pattern, str(cells.first(ignore_nulls=True))) and cells.str.contains(pattern).all():
+                dtype = pl.Datetime("us") if "%H" in layout else pl.Date()
+                return cells.str.strptime(dtype, layout, strict=False, cache=False)
         parts = cells.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
         days = parts["date"].drop_nulls().unique(maintain_order=True)
         if self.day_first is None:
@@ -52,7 +58,7 @@ class Dates:
         )
         if parts["hour"].null_count() < len(cells):
             dates = dates.cast(pl.Datetime("us")) + _time_of_day(parts)
-        return dates.alias(cells.name)
+        return dates
 
 
 def from_numbers(cells: pl.Series) -> pl.Series:
@@ -107,13 +113,10 @@ def _day_first(days: pl.Series, cells: pl.Series, batch: Cells) -> bool | None:
     """By the user's word, else by the column's own cells, else by the rest of the file."""
     if not (unsure := days.str.contains(f"^(?:{_ORDERS['??y']})$")).any():
         return None
-    for known in batch.origin.options.day_first, _shown_order(days), _shown_order(batch.sample()):
+    for known in batch.origin.options.day_first, _shown_order(days), _shown_order(batch.sample):
         if known is not None:
             return known
     if "." in days.filter(unsure)[0]:  # no country writes the month first with dots
         return True
-    raise batch.error(
-        cells,
-        unsure,
-        f"may have the day or the month first. Pass {option('day_first', True)} or {option('day_first', False)}.",
-    )
+    remedy = f"Pass {option('day_first', True)} or {option('day_first', False)}."
+    raise batch.error(cells, unsure, f"may have the day or the month first. {remedy}")

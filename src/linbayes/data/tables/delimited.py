@@ -1,105 +1,64 @@
-"""CSV and its relatives. Polars splits regular blocks; the csv module splits the rest, or names the fault."""
+"""CSV and its relatives. Polars splits each block, unless its lines turn out to be irregular."""
 
-import csv
-import io
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import BinaryIO
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
+from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
-from linbayes.data.tables import labels, numbers
-from linbayes.data.tables.cells import Cells, Origin, folded, from_rows
-from linbayes.data.tables.decoding import LONGEST_LINE, blocks, decoded
+from linbayes.data.tables import labels, numbers, records
+from linbayes.data.tables.cells import Cells, Origin, folded_name, from_rows
+from linbayes.data.tables.decoding import blocks
 from linbayes.data.tables.header import Row, column_names, find_header
 from linbayes.data.tables.options import option
 
-_SEPARATORS = "\t;|,"  # in a tie, the comma is the likeliest to be part of a cell
+BLOCK_BYTES = 1 << 23
+_STRETCH = 1 << 17  # bytes searched at a time, so that the masks stay in the cache
+_all_integers = re.compile(r"(?:-?(?:0|[1-9][0-9]{0,17})\n)+").fullmatch
+_all_floats = re.compile(r"(?:-?[0-9]*+\.?[0-9]*+(?:[eE][+-]?[0-9]+)?\n)+").fullmatch
 
 
 def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    """A whole file too is split block by block, which reuses the memory that holds its bytes."""
+    if size > 0:
+        yield from _batches(file, size, origin)
+        return
+    parts = list(_batches(file, BLOCK_BYTES, origin))
+    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
+    yield replace(parts[0], frame=frame, lines=np.concatenate([part.lines for part in parts]))
+
+
+def _batches(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
     stream = blocks(file, size, origin, quoted=True)
     block = next(stream, b"")
-    head = _head(block, origin)
-    separator = origin.options.separator or _separator(head, origin)
-    rows = _rows(head, separator)
+    lines = records.first_lines(block, origin)
+    separator = origin.options.separator or records.find_separator(lines, origin)
+    rows = records.rows(lines, separator)
     header = find_header(rows, origin)
     names = column_names(header, origin)
-    body = [row for row in rows if row.line > header.line and len(row.cells) == len(names)]
-    splitter = _Splitter(origin, separator, header, names, _float_columns(names, body, origin))
+    body = [row.cells for row in rows if row.line > header.line and len(row.cells) == len(names)]
+    splitter = _Splitter(origin, separator, header, names, dict(_plain_numbers(names, body, origin)))
     while block:
         yield splitter.split(block).data_rows(header.cells)
         block = next(stream, b"")
 
 
-def _head(block: bytes, origin: Origin) -> list[str]:
-    """The first lines, enough to pass any title and see some data."""
-    lines, stream = [], io.BytesIO(block)
-    wanted = (origin.options.header_row or 0) + 12
-    for line in islice(stream, wanted + 1000):
-        lines.append(line)
-        wanted += line.startswith(b"#") or not line.strip()
-        if len(lines) >= wanted + (200 if stream.tell() < 1 << 16 else 0):
-            break
-    head = _lines(decoded(b"".join(lines), 1, origin))
-    if head and head[0].startswith("```"):
-        raise origin.error("this is a code fence. Delete it, and the one below the table.", 1)
-    return head
-
-
-def _lines(text: str) -> list[str]:
-    """Only a line feed ends a line, as for Polars; a stray carriage return is a space."""
-    return [line.rstrip("\r").replace("\r", " ") + "\n" for line in text.removesuffix("\n").split("\n")]
-
-
-def _rows(lines: list[str], separator: str) -> list[Row]:
-    if separator == " ":
-        lines = [line.strip() for line in lines]
-    reader, rows, line = csv.reader(lines, delimiter=separator, skipinitialspace=True), [], 0
-    for cells in reader:
-        if line or not re.match('"?sep=', lines[0]):
-            rows.append(Row(line + 1, [cell.strip() for cell in cells], reader.line_num))
-        line = reader.line_num
-    return rows
-
-
-def _separator(lines: list[str], origin: Origin) -> str:
-    """The character that cuts the most rows into the same number of cells."""
-    if declared := re.match('"?sep=([\t -!#-~])', lines[0]):
-        return declared[1]
-    lines = lines[max((origin.options.header_row or 0) - 1, 0) :]
-    lines = [line for line in lines if not line.startswith("#") and line.strip()] or lines
-    text = "".join(lines)
-    scores = {mark: _agreement(lines, mark) for mark in _SEPARATORS if mark in text}
-    best = max(scores, key=scores.__getitem__, default=",")
-    if best == "," and lines and numbers.is_bare(lines[-1].strip()) and "," not in lines[0]:
-        if not any("," in line and not numbers.is_bare(line.strip()) for line in lines):
-            return ";"  # one column with decimal commas
-    if scores.get(best, 0) >= 0.3:
-        return best
-    words = lines[-1].split() if lines else []
-    spaced = sum(map(numbers.is_bare, words)) * 2 >= len(words) and _agreement(lines, " ") > 0.9
-    return " " if spaced else best
-
-
-def _agreement(lines: list[str], separator: str) -> float:
-    widths = Counter(len(row.cells) for row in _rows(lines, separator))
-    return max((count for width, count in widths.items() if width > 1), default=0) / max(widths.total(), 1)
-
-
-def _float_columns(names: list[str], rows: list[Row], origin: Origin) -> dict[str, str]:
-    """The columns that begin as plain floats, each with its spelling of a missing cell."""
-    found = {}
-    for name, cells in zip(names, zip(*(row.cells for row in rows), strict=True), strict=False):
-        if folded(name) not in origin.as_text and any(map(numbers.proves_decimal_point, cells)):
-            found[name] = next((cell for cell in cells if cell and cell.lower() in labels.NO_VALUE), "NA")
-    return found
+def _plain_numbers(names: list[str], rows: list[list[str]], origin: Origin) -> Iterator[tuple[str, Any]]:
+    """The columns that begin as plain numbers, each with its dtype and its spelling of a missing cell."""
+    for name, column in zip(names, zip(*rows, strict=True), strict=False):
+        if origin.as_text and folded_name(name) in origin.as_text:
+            continue
+        cells = set(column) - {""}
+        missing = min(cells & labels.MISSING_NUMBER, default="NA")
+        text = "\n".join([*(cells - {missing}), ""])
+        if _all_integers(text):
+            yield name, (pl.Int64, missing)
+        elif _all_floats(text) and any(map(numbers.proves_decimal_point, cells)):
+            yield name, (pl.Float64, missing)
 
 
 @dataclass
@@ -110,26 +69,45 @@ class _Splitter:
     separator: str
     header: Row
     names: list[str]
-    floats: dict[str, str]
+    plain: dict[str, tuple[Any, str]]
     lines_done: int = 0
 
     def split(self, block: bytes) -> Cells:
-        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        if not block.endswith(b"\n"):
-            ends = np.append(ends, len(block))
-        bounds = np.concatenate([[0], ends + 1])[max(self.header.last_line - self.lines_done, 0) :]
-        first_line = max(self.header.last_line, self.lines_done) + 1
-        self.lines_done += len(ends)
-        cells = self._regular(block, bounds, first_line) if self.separator != " " else None
-        return cells or self._irregular(decoded(block[bounds[0] :], first_line, self.origin), first_line)
+        bounds = _line_bounds(block)
+        skip = min(max(self.header.last_line - self.lines_done, 0), len(bounds) - 1)
+        first_line = self.lines_done + skip + 1
+        self.lines_done += len(bounds) - 1
+        unpaired_quote = b'"' in block and _occurrences(block, '"', bounds[skip]) % 2
+        frame = None if self.separator == " " or unpaired_quote else self._parsed(block, skip)
+        cells = None if frame is None else self._regular(frame, block, bounds[skip:], first_line)
+        return cells or self._irregular(block[bounds[skip] :], first_line)
 
-    def _regular(self, block: bytes, bounds: Array, first_line: int) -> Cells | None:
-        """None unless Polars reads the lines between `bounds`, and finds every cell on each."""
-        if (frame := self._parsed(block, block.count(b"\n", 0, bounds[0]))) is None:
-            return None
-        text = pl.col(pl.String)
-        quoted = b'"' in block and pl.String in frame.dtypes
-        if quoted and frame.select(pl.any_horizontal(text.str.contains('^ +"').any())).item():
+    def _parsed(self, block: bytes, skip: int) -> pl.DataFrame | None:
+        """Plain numbers are parsed on the spot. Once that fails, the integers wait as text; then all do."""
+        floats = {name: plan for name, plan in self.plain.items() if plan[0] is pl.Float64}
+        if len(floats) < len(self.plain) and _has_leading_zero(block, self.separator):
+            self.plain = floats
+        try:
+            return pl.read_csv(
+                block + b"\n" if block.endswith(self.separator.encode()) else block,
+                has_header=False,
+                skip_lines=skip,
+                separator=self.separator,
+                schema={name: self.plain.get(name, [pl.String])[0] for name in self.names},
+                null_values={name: missing for name, (_, missing) in self.plain.items()} or None,
+                missing_columns="insert",
+            )
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+            if not self.plain:
+                return None
+        self.plain = floats if len(floats) < len(self.plain) else {}
+        return self._parsed(block, skip)
+
+    def _regular(self, frame: pl.DataFrame, block: bytes, bounds: Array, first_line: int) -> Cells | None:
+        """None unless the frame accounts for every line between `bounds`, and each line for every cell."""
+        quoted = pl.String in frame.dtypes and b'"' in block
+        spaced_quote = pl.any_horizontal(pl.col(pl.String).str.contains('^ +"').any())
+        if quoted and _has_spaced_quote(block) and frame.select(spaced_quote).item():
             return None
         spans = np.ones(frame.height, int)
         if quoted and frame.height != len(bounds) - 1:
@@ -137,79 +115,72 @@ class _Splitter:
         if spans.sum() != len(bounds) - 1:
             return None
         starts = np.cumsum(spans) - spans
-        filler = f" \t\r\n{self.separator}{chr(34) * (frame.width > 1)}".encode()
+        filler = f" \t\r\n{self.separator}".encode() + b'"' * (frame.width > 1)
         raw = {row: block[bounds[starts[row]] : bounds[starts[row] + 1]] for row in _without_values(frame)}
         blank = {row: line for row, line in raw.items() if not line.strip(filler)}
-        if frame[:, -1].has_nulls():  # which is how Polars fills a short row
-            marks = np.count_nonzero(np.frombuffer(block, np.uint8)[bounds[0] :] == ord(self.separator))
+        if frame.to_series(-1).has_nulls():  # which is how Polars fills a short row
+            marks = _occurrences(block, self.separator, bounds[0])
             marks -= b"".join(blank.values()).count(self.separator.encode())
             marks -= int(_count(frame, self.separator).sum()) if quoted else 0
             if marks != (frame.height - len(blank)) * (frame.width - 1):
                 return None
         return Cells(self.origin, frame, first_line + starts, self.separator).without(list(blank))
 
-    def _parsed(self, block: bytes, skip: int) -> pl.DataFrame | None:
-        """Floats are parsed on the spot until one fails. Integers are not, for their leading zeros."""
-        try:
-            return pl.read_csv(
-                block
-                if block.endswith(b"\n") or not block.endswith(self.separator.encode())
-                else block + b"\n",
-                has_header=False,
-                skip_lines=skip,
-                separator=self.separator,
-                schema={name: pl.Float64 if name in self.floats else pl.String for name in self.names},
-                null_values=self.floats or None,
-                missing_columns="insert",
-            )
-        except (pl.exceptions.PolarsError, OSError):
-            floats, self.floats = self.floats, {}
-            return self._parsed(block, skip) if floats else None
-
-    def _irregular(self, text: str, first_line: int) -> Cells:
-        width, texts, rows, lines = len(self.names), _lines(text), [], []
+    def _irregular(self, block: bytes, first_line: int) -> Cells:
+        texts = records.split_lines(block, first_line, self.origin)
+        width, rows, lines = len(self.names), [], []
         named = max(index + 1 for index, name in enumerate(self.header.cells) if name)
-        skipped = set(self.origin.options.skip_lines)
-        for line, cells in self._records(texts, first_line, skipped):
+        for line, cells in records.records(texts, first_line, self.separator, self.origin):
             if not "".join(cells).strip() and (width > 1 or '"' not in texts[line - first_line]):
                 continue
             if len(cells) < named or "".join(cells[width:]).strip():
-                raise self.origin.error(
-                    f"this line has {len(cells)} cell{'s' * (len(cells) > 1)} and the header (line {self.header.line or 1}) has {width}. "
-                    f"Correct it, or leave it out with {option('skip_lines', line)}. If the layout was "
-                    f"misjudged, give {option('separator', ';')} or {option('header_row', line)}.",
-                    line,
-                )
+                raise self._ragged(len(cells), line)
             rows.append(cells if len(cells) == width else [*cells, *[None] * width][:width])
             lines.append(line)
         return Cells(self.origin, from_rows(rows, self.names), np.array(lines, int), self.separator)
 
-    def _records(self, lines: list[str], first_line: int, skipped: set[int]) -> Iterator[tuple[int, list]]:
-        """Each record with its line. One whose quotes break the rules is taken to end with its line."""
-        if self.separator == " ":
-            lines = [line.strip() for line in lines]
-        at = 0
-        while at < len(lines):
-            start = at
-            rest = map(lines.__getitem__, range(start, len(lines)))
-            reader = csv.reader(rest, delimiter=self.separator, skipinitialspace=True, strict=True)
-            try:
-                for cells in reader:
-                    if first_line + at not in skipped:
-                        yield first_line + at, cells
-                    at = start + reader.line_num
-            except csv.Error:
-                if first_line + at not in skipped:
-                    yield first_line + at, self._misquoted(lines[at], first_line + at)
-                at += 1
+    def _ragged(self, count: int, line: int) -> InputError:
+        message = (
+            f"this line has {count} cell{'s' * (count > 1)} where the table has {len(self.names)}. "
+            f"Correct it, or leave it out with {option('skip_lines', line)}."
+        )
+        if line < self.header.last_line + 10:
+            other = "," if self.separator == ";" else ";"
+            message += f" If the layout was misjudged, try {option('separator', other)}"
+            message += f" or {option('header_row', line)}."
+        return self.origin.error(message, line)
 
-    def _misquoted(self, text: str, line: int) -> list[str]:
-        if self.separator == "\t":  # where quotes are often just characters
-            return text.removesuffix("\n").split("\t")
-        if text.count('"') % 2 == 0:
-            return next(csv.reader([text], delimiter=self.separator, skipinitialspace=True))
-        remedy = f"Close it, or leave the line out with {option('skip_lines', line)}."
-        raise self.origin.error(f"a quote is opened and never closed. {remedy}", line)
+
+def _stretches(block: bytes, start: int = 0, overlap: int = 0) -> Iterator[Array]:
+    data = np.frombuffer(block, np.uint8)
+    return (data[at : at + _STRETCH + overlap] for at in range(start, len(block), _STRETCH))
+
+
+def _occurrences(block: bytes, character: str, start: int) -> int:
+    return sum(int(np.count_nonzero(part == ord(character))) for part in _stretches(block, start))
+
+
+def _line_bounds(block: bytes) -> Array:
+    """Where each line starts, and where the last one ends."""
+    ends = (
+        np.flatnonzero(part == ord("\n")) + (at * _STRETCH + 1) for at, part in enumerate(_stretches(block))
+    )
+    return np.concatenate([[0], *ends, *([] if block.endswith(b"\n") else [[len(block)]])])
+
+
+def _has_leading_zero(block: bytes, separator: str) -> bool:
+    """Whether any cell may start like 007. Quotes, spaces and line feeds all come before '-' in ASCII."""
+    for part in _stretches(block, overlap=2):
+        opens = (part[:-2] < ord("-")) | (part[:-2] == ord(separator))
+        if (opens & (part[1:-1] == ord("0")) & (part[2:] - ord("0") < 10)).any():
+            return True
+    return re.match(rb"0[0-9]", block) is not None
+
+
+def _has_spaced_quote(block: bytes) -> bool:
+    return any(
+        ((part[:-1] == ord(" ")) & (part[1:] == ord('"'))).any() for part in _stretches(block, overlap=1)
+    )
 
 
 def _count(frame: pl.DataFrame, character: str) -> pl.Series:
@@ -219,9 +190,11 @@ def _count(frame: pl.DataFrame, character: str) -> pl.Series:
 
 
 def _without_values(frame: pl.DataFrame) -> list[int]:
+    if any(column.dtype != pl.String and not column.has_nulls() for column in frame):
+        return []
     rows = None
-    for column in sorted(frame, key=lambda column: column.dtype == pl.String):
-        column = column if rows is None else column.gather(rows)
+    for column in frame:
+        column = column.alias("") if rows is None else column.alias("").gather(rows)
         empty = column.is_null() | (column.str.strip_chars() == "" if column.dtype == pl.String else False)
         if (rows := empty.arg_true() if rows is None else rows.filter(empty)).is_empty():
             break

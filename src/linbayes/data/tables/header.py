@@ -66,13 +66,14 @@ def find_header(rows: list[Row], origin: Origin) -> Row:
 def column_names(header: Row, origin: Origin) -> list[str]:
     """A distinct name for each column."""
     names: dict[str, None] = {}
-    taken, copies = set(header.cells), Counter[str]()
+    taken, copies, renamed = set(header.cells), Counter[str](), False
     for index, cell in enumerate(header.cells):
         name = stem = labels.tidied_name(cell) or f"{UNNAMED}{index + 1}"
         while name in names or (name != stem and name in taken):
             copies[stem] += 1
             name = f"{stem}_{copies[stem] + 1}"
-        if name != stem and copies[stem] == 1:
+        if name != stem and not renamed:
+            renamed = True
             origin.warn(f"two columns are named {stem!r}; the second is now {name!r}.", header.line)
         names[name] = None
     return list(names)
@@ -89,13 +90,13 @@ def _likeliest(rows: list[Row], origin: Origin) -> Row:
     shapes = _shapes(rows[1:][-15:])
     header = _past_preamble(rows, shapes, usual)
     seen = {column: header.shape(column) for column in shapes}
-    if any(seen.values()) and all(shape in (None, shapes[column]) for column, shape in seen.items()):
-        if not _counts_up([header.cells[column] for column, shape in seen.items() if shape]):
-            raise origin.error(
-                f"this looks like data, not names. Pass {option('header_row', 0)} if the file has no header, "
-                f"or {option('header_row', header.line)} if these are the names.",
-                header.line,
-            )
+    like_data = any(seen.values()) and all(shape in (None, shapes[column]) for column, shape in seen.items())
+    if like_data and not _counts_up([header.cells[column] for column, shape in seen.items() if shape]):
+        raise origin.error(
+            f"this looks like data, not names. Pass {option('header_row', 0)} if the file has no header, "
+            f"or {option('header_row', header.line)} if these are the names.",
+            header.line,
+        )
     return header
 
 

@@ -38,11 +38,16 @@ def _irregular(texts: dict[int, str], origin: Origin) -> pl.DataFrame:
     records = [_record(text, line, origin) for line, text in texts.items()]
     if not (names := list({name: None for record in records for name in record})):
         raise origin.error("its objects have no keys.")
-    return from_rows([[_text(record.get(name)) for name in names] for record in records], names)
+    return from_rows(
+        [[_text(record.get(name)) for name in names] for record in records],
+        [str(_text(name)) for name in names],
+    )
 
 
 def _text(value: object) -> str | None:
-    return value if value is None or isinstance(value, str) else json.dumps(value)
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()  # JSON can hold half of an emoji
+    return None if value is None else json.dumps(value)
 
 
 def _record(text: str, line: int, origin: Origin) -> dict:

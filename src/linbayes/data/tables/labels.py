@@ -1,4 +1,4 @@
-"""Text as people type it: stray spaces, spellings of a missing cell, and one label in several letter cases."""
+"""Text as people type it: stray spaces, spellings of a missing cell, a label in several letter cases."""
 
 import re
 import unicodedata
@@ -29,13 +29,14 @@ NO_VALUE = frozenset(  # in lower case; among numbers and dates, these cannot be
     }
     | {mark * count for mark in "-.*?" for count in range(1, 8)}
 )
+MISSING_NUMBER = NO_VALUE | set(NO_LABEL)
 _MOST_LEVELS = 1000
 _INVISIBLE = "[\0\u200b\ufeff]|\x1b\\[[0-9;]*m"
 
 
 def tidied(cells: pl.Series) -> pl.Series:
     """Without outer spaces or invisible marks, with one form for each accent, and null for nothing."""
-    if not cells.str.contains("^ | $|^$|[^ -~]").any():
+    if not (cells.unique() if _has_few(cells) else cells).str.contains("^ | $|^$|[^ -~]").any():
         return cells
     cells = (
         cells.str.replace_all(_INVISIBLE, "")
@@ -61,7 +62,7 @@ class Labels:
     na_is_a_code: bool | None = None
 
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
-        few = cells.head(5 * _MOST_LEVELS).n_unique() <= _MOST_LEVELS
+        few = _has_few(cells)
         found = set((cells if few else cells.head(_MOST_LEVELS)).unique().drop_nulls())
         missing = set(NO_LABEL) - self.levels
         if "NA" in found and self.na_is_a_code is None and (others := (found | self.levels) - set(NO_LABEL)):
@@ -81,7 +82,7 @@ class Labels:
             return cells
         counts = dict(cells.alias("level").value_counts().iter_rows())
         changes = {}
-        for level in sorted(new, key=lambda level: (-counts[level], level)):
+        for level in sorted(new, key=lambda level: (-counts[level], level.isupper(), level)):
             usual = spellings.setdefault(_key(level), level)
             if usual != level and _is_word(level):
                 changes[level] = usual
@@ -95,9 +96,14 @@ class Labels:
             batch.warn(
                 cells,
                 cells == level,
-                f"was read as {usual!r}; {option('text', cells.name)} keeps spellings apart.",
+                f"was read as {usual!r}; {option('text', batch.column)} keeps spellings apart.",
             )
         return cells.replace(changes) if changes else cells
+
+
+def _has_few(cells: pl.Series) -> bool:
+    """Whether these look like labels, as opposed to free text or identifiers."""
+    return cells.head(2 * _MOST_LEVELS).n_unique() <= _MOST_LEVELS
 
 
 def _key(label: str) -> str:

@@ -40,8 +40,10 @@ class Numbers:
 
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         """Integers if all are written as such, else floats; null where a cell is no number."""
+        if not self.unit and (whole := cells.cast(pl.Int64, strict=False)).null_count() == cells.null_count():
+            return whole
         text = cells
-        if self.unit or not cells.str.contains(r"^-?[0-9.,]+$").all():
+        if self.unit or not cells.str.contains(r"^-?[0-9.,]+([eE][+-]?[0-9]+)?$").all():
             text = self._undressed(cells, batch)
         self.unit = self.unit or ""
         self.mark = self.mark or _decimal_mark(text, cells, batch)
@@ -68,7 +70,7 @@ class Numbers:
                 batch.warn(
                     cells,
                     units == self.unit,
-                    f"was read as a number; {option('text', cells.name)} keeps it text.",
+                    f"was read as a number; {option('text', batch.column)} keeps it text.",
                 )
         plain = (units == "") & (text.str.contains("^[0.,]+$") | (self.unit != "%"))
         return _only(text.str.replace(pattern, ""), (units == self.unit) | plain)
@@ -96,27 +98,26 @@ def _decimal_mark(text: pl.Series, cells: pl.Series, batch: Cells) -> str | None
     if batch.origin.options.decimal:
         return batch.origin.options.decimal
     written = "," if "," in text.filter(unsure)[0] else "."
-    elsewhere = {mark for mark, found in _votes(batch.sample()).items() if len(found)}
-    elsewhere |= {"."} if pl.Float64 in batch.frame.dtypes else set()
-    usual_point = written == "." and batch.separator != ";"
-    if not len(votes[_OTHER[written]]) and (elsewhere == {written} or (usual_point and "," not in elsewhere)):
-        return written
-    if written == "," and elsewhere == {"."}:
-        return "."
-    if written == "." and "," in elsewhere and not len(votes[","]):
-        mark = "." if batch.separator in (",", None) or "." in elsewhere else ","
-        reading = "a decimal point" if mark == "." else "a thousands mark"
+    found = None if 0 < 20 * len(votes[_OTHER[written]]) < thousands else _mark_in_file(written, batch)
+    if found is None or (found == written and len(votes[_OTHER[written]])):
+        remedy = f"Pass {option('decimal', written)} for the first, or {option('decimal', _OTHER[written])}."
+        raise batch.error(cells, unsure, f"may have a decimal mark or a thousands mark. {remedy}")
+    if written == "." and "," in _marks_shown(batch):
+        remedy = f"If that is wrong, pass {option('decimal', _OTHER[found])}."
         batch.warn(
-            cells,
-            unsure,
-            f"was read with {reading}. If that is wrong, pass {option('decimal', _OTHER[mark])}.",
+            cells, unsure, f"was read with a {'decimal' if found == '.' else 'thousands'} point. {remedy}"
         )
-        return mark
-    if written == "." and len(votes[","]) * 20 > thousands and elsewhere == {","}:
-        return ","
-    raise batch.error(
-        cells,
-        unsure,
-        f"may have a decimal mark or a thousands mark. Pass {option('decimal', written)} for the first, "
-        f"or {option('decimal', _OTHER[written])} for the second.",
-    )
+    return found
+
+
+def _mark_in_file(written: str, batch: Cells) -> str | None:
+    """A point is a decimal point, except in the files that countries with a decimal comma write."""
+    shown = _marks_shown(batch)
+    if written == "." and (batch.separator in (",", None) or (batch.separator != ";" and not shown)):
+        return "."
+    return min(shown) if len(shown) == 1 else None
+
+
+def _marks_shown(batch: Cells) -> set[str]:
+    shown = {mark for mark, found in _votes(batch.sample).items() if len(found)}
+    return shown | {"."} if pl.Float64 in batch.frame.dtypes else shown

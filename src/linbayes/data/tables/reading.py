@@ -16,13 +16,13 @@ import polars as pl
 
 from linbayes.core.errors import listed
 from linbayes.core.typing import FilePath
-from linbayes.data.tables import delimited, json_lines, numbers, parquet, workbook
-from linbayes.data.tables.cells import Cells, Origin, folded
+from linbayes.data.tables import delimited, json_lines, parquet, workbook
+from linbayes.data.tables.cells import Cells, Origin, folded_name
 from linbayes.data.tables.columns import Column
 from linbayes.data.tables.header import UNNAMED
 from linbayes.data.tables.options import ReadOptions
 
-BATCH_BYTES = 1 << 25
+BATCH_BYTES = 32_000_000  # under 2**25, above which malloc maps fresh pages for every block
 _DAMAGE = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
@@ -49,7 +49,7 @@ def read_table(path: FilePath, *, types: Mapping[str, Any] | None = None, **opti
         `day_first`, `missing`, `text` and `sheet`.
     """
     (frame,) = _frames(path, -1, None, types or {}, ReadOptions(**options))
-    return frame.cast({pl.Null: pl.String}) if pl.Null in frame.dtypes else frame
+    return pl.DataFrame([column.cast(pl.String) if column.dtype == pl.Null else column for column in frame])
 
 
 def read_batches(
@@ -73,7 +73,9 @@ def _frames(
     piped = os.fspath(path) == "-"
     told = {name: Column.of(wanted) for name, wanted in types.items()}
     as_text = [*options.text, *(name for name, column in told.items() if column.kind != "number")]
-    origin = Origin("standard input" if piped else os.fspath(path), options, frozenset(map(folded, as_text)))
+    origin = Origin(
+        "standard input" if piped else os.fspath(path), options, frozenset(map(folded_name, as_text))
+    )
     table = _Table(origin, columns, told)
     with ExitStack() as stack:
         file = sys.stdin.buffer if piped else stack.enter_context(open(os.path.expanduser(path), "rb"))
@@ -133,61 +135,32 @@ class _Table:
         return list(self.columns)
 
     def typed(self, batch: Cells) -> pl.DataFrame:
-        cells = {column.name: column for column in batch.frame}
+        cells = {column.name: column.alias("") for column in batch.frame}
         if not self.columns:
-            self.sources([name for name, column in cells.items() if not _is_padding(column)])
-        if self.wanted is None:
-            self._refuse_new_columns(
-                [column for name, column in cells.items() if name not in self.known], batch
-            )
-        integers = {} if self.is_typed else self._integers(batch.frame)
-        columns = []
-        for source, column in self.columns.items():
-            values = cells[source] if source in cells else pl.Series(source, [None] * batch.frame.height)
-            if source in integers:
-                column.kind, values = "number", column.finished(integers[source], batch)
-            elif column.is_told or not self.is_typed:
-                values = column.read(values, batch)
-            elif values.dtype.is_numeric():
-                values = column.finished(values, batch)
-            columns.append(values.alias(self.renamed[source]) if source in self.renamed else values)
-        return pl.DataFrame(columns)
-
-    def _integers(self, frame: pl.DataFrame) -> dict[str, pl.Series]:
-        """The columns of plain integers. They are so common that all are tried in one query."""
-        names = [
-            column.name
-            for column in frame
-            if column.dtype == pl.String
-            and column.name in self.columns
-            and self.columns[column.name].takes_integers
-            and len(column)
-            and (column[0] or "0")[-1].isdigit()
-        ]
-        text = pl.selectors.by_name(names).as_expr()
-        values = frame.select(text.cast(pl.Int64, strict=False))
-        coded = frame.select(text.str.contains(numbers.PADDED).any())
-        return {
-            column.name: column
-            for column, has_codes in zip(values, coded, strict=True)
-            if column.null_count() == frame[column.name].null_count() < len(column) and not has_codes[0]
+            self.sources([name for name in cells if not _is_padding(name, cells[name])])
+        for name in cells.keys() - self.known if self.wanted is None else ():
+            if cells[name].count() and not _is_padding(name, cells[name]):
+                problem = "belongs to none of the earlier rows' columns."
+                raise replace(batch, column=name).error(cells[name], cells[name].is_not_null(), problem)
+        absent = pl.repeat(None, batch.frame.height, eager=True)
+        columns = {
+            name: self._read(cells.get(name, absent), replace(batch, column=name)) for name in self.columns
         }
+        return pl.DataFrame([values.alias(self.renamed.get(name, name)) for name, values in columns.items()])
 
-    def _refuse_new_columns(self, columns: list[pl.Series], batch: Cells) -> None:
-        for column in columns:
-            if not _is_padding(column) and column.count():
-                raise batch.error(
-                    column, column.is_not_null(), "belongs to none of the earlier rows' columns."
-                )
+    def _read(self, cells: pl.Series, batch: Cells) -> pl.Series:
+        column = self.columns[batch.column]
+        as_stored = not column.is_told or (column.kind == "text" and cells.dtype == pl.String)
+        return column.finished(cells, batch) if self.is_typed and as_stored else column.read(cells, batch)
 
     def _matched(self, names: Iterable[str], sources: list[str], required: bool) -> dict[str, str]:
         """Each name's column in the file: the one spelled so, else the one that differs in case or spaces."""
         names, alike = list(names), dict[str, list[str]]()
         for source in self.known.difference(names) if names else ():
-            alike.setdefault(folded(source), []).append(source)
+            alike.setdefault(folded_name(source), []).append(source)
         found = {}
         for name in names:
-            candidates = [name] if name in self.known else alike.pop(folded(name), [])
+            candidates = [name] if name in self.known else alike.pop(folded_name(name), [])
             if len(candidates) > 1:
                 raise self.origin.error(
                     f"the columns {listed(sorted(candidates))} could each be {name!r}. Rename one."
@@ -199,7 +172,6 @@ class _Table:
         return found
 
 
-def _is_padding(column: pl.Series) -> bool:
+def _is_padding(name: str, cells: pl.Series) -> bool:
     """A separator at the end of each line makes a column with neither name nor values."""
-    unnamed = re.fullmatch(rf"{UNNAMED}\d+", column.name) and column.dtype == pl.String
-    return bool(unnamed) and not column.str.contains(r"\S").any()
+    return name.startswith(UNNAMED) and cells.dtype == pl.String and not cells.str.contains(r"\S").any()

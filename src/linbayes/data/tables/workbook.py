@@ -4,18 +4,20 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
-from linbayes.core.errors import LimitError, listed
+from linbayes.core.errors import InputError, LimitError, listed
 from linbayes.data.tables.cells import Cells, Origin
 from linbayes.data.tables.header import Row, column_names, find_header
 from linbayes.data.tables.options import option
 
 LARGEST_UNPACKED = 1 << 31
 MOST_CELLS = 100_000_000
+_WIDEST_SHEET = 16_384
+_FILLED_CELL = re.compile(rb' r="([A-Za-z]{1,99})([0-9]{1,99})"[^<>/]*>')
 
 
 def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
@@ -23,10 +25,13 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
 
     data = file.read()
     try:
-        _check_size(data, origin)
+        if data.startswith(b"PK"):
+            _check_size(data, origin)
         book = fastexcel.read_excel(data)
         grid = _grid(book, _sheet(book, origin))
-    except fastexcel.FastExcelError as error:
+    except InputError:
+        raise
+    except (fastexcel.FastExcelError, RuntimeError, ValueError) as error:  # the last two from zipfile
         reason = str(error).partition("\n")[0]
         raise origin.error(f"the workbook is damaged, or locked by a password ({reason}).") from None
     lines = np.arange(1, grid.height + 1)
@@ -41,19 +46,30 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
 
 def _check_size(data: bytes, origin: Origin) -> None:
     """A sheet is loaded as a full rectangle, however few of its cells are filled."""
-    if not data.startswith(b"PK"):
-        return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
             raise LimitError(f"{origin.name} unpacks to over {LARGEST_UNPACKED >> 30} GB. Save it as CSV.")
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            span = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', archive.open(name).read(4096))
-            width = sum((letter - 64) * 26**at for at, letter in enumerate(span[1][::-1])) if span else 0
-            if span and width * int(span[2]) > MOST_CELLS:
+            height, width = _extent(archive.open(name))
+            if width > _WIDEST_SHEET or height * width > MOST_CELLS:
                 raise LimitError(
-                    f"{origin.name} has a sheet that reaches cell {(span[1] + span[2]).decode()}, past the limit "
-                    f"of {MOST_CELLS:,} cells. Delete the rows and columns beyond the table, or save it as CSV."
+                    f"{origin.name} has a sheet of {height:,} rows by {width:,} columns, past the limit of "
+                    f"{MOST_CELLS:,} cells. Delete any stray cell beyond the table, or save it as CSV."
                 )
+
+
+def _extent(sheet: IO[bytes]) -> tuple[int, int]:
+    """The last row and column that hold anything. The size that a sheet declares is often wrong."""
+    height = width = 0
+    while xml := sheet.read(1 << 22):
+        if found := _FILLED_CELL.findall(xml):
+            columns, rows = map(set, zip(*found, strict=True))
+            height, width = max(height, *map(int, rows)), max(width, *map(_column_number, columns))
+    return height, width
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
 
 
 def _sheet(book: Any, origin: Origin) -> Any:

@@ -1,0 +1,47 @@
+"""Reading and writing tables, beside Polars and pandas."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from harness import header, race, size
+
+from linbayes.data.tables import read_batches, read_table
+from linbayes.data.writing import write_batches
+
+
+def tables(rng):
+    rows = size(1_000_000)
+    floats = pl.DataFrame(rng.normal(size=(rows, 10)))
+    integers = pl.DataFrame({f"n{index}": rng.integers(0, 1000, rows) for index in range(10)})
+    labels = pl.DataFrame({f"c{index}": rng.choice(["north", "south", "east"], rows) for index in range(3)})
+    return {
+        "floats": floats,
+        "integers": integers,
+        "mixed": pl.concat([floats.select(pl.all().round(4)), integers[:, :4], labels], how="horizontal"),
+        "wide": pl.DataFrame(rng.normal(size=(size(2000), size(2000))).round(4)),
+    }
+
+
+def count_rows(path):
+    return sum(map(len, read_batches(path)))
+
+
+def main(folder):
+    header()
+    for name, frame in tables(np.random.default_rng(0)).items():
+        frame.write_csv(path := folder / f"{name}.csv")
+        label = f"{name}, {frame.height:,} × {frame.width:,}"
+        race(f"read_table, {label}", partial(read_table, path), "Polars", partial(pl.read_csv, path))
+        race(f"read_table, {label}", partial(read_table, path), "pandas", partial(pd.read_csv, path), bar=1)
+        race(f"read_batches, {label}", partial(count_rows, path), "Polars", partial(pl.read_csv, path))
+        ours, peer = partial(write_batches, [frame], path), partial(frame.write_csv, path)
+        race(f"write_batches, {label}", ours, "Polars", peer)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
