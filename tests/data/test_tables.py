@@ -186,6 +186,7 @@ def test_other_columns_show_the_convention(read):
         (["male", "Male", "male.", "male"], ["male"] * 4, "'Male'"),
         (["1", "2", "3+"] * 3, ["1", "2", "3+"] * 3, "read as text"),
         (["5", "12", "007"], ["5", "12", "007"], "'007'.*code"),
+        (["1 star", "2 stars", "3 stars"], ["1 star", "2 stars", "3 stars"], "read as text"),
         (["3 kg", "4.5 kg"], [3, 4.5], "'3 kg'"),
     ],
 )
@@ -204,6 +205,12 @@ def test_a_late_cell_counts_as_much_as_an_early_one(read):
 def test_a_row_of_totals_is_left_out(read):
     with pytest.warns(LinbayesWarning, match="line 6.*totals"):
         assert_frame_equal(read(CLEAN + "Total,-18.25,1219\n"), TABLE)
+
+
+def test_notes_below_the_table_are_left_out(read):
+    with pytest.warns(LinbayesWarning, match="line 7.*notes"):
+        assert_frame_equal(read(CLEAN + ",,\nSource: a survey,,\nSizes are rounded,,\n"), TABLE)
+    assert read(CLEAN + "New York,,\n").height == 5
 
 
 def test_rows_of_missing_cells_are_kept(read):

@@ -78,9 +78,9 @@ class Cells:
         return replace(self, frame=self.frame.filter(pl.Series(keep)), lines=self.lines[keep])
 
     def data_rows(self, header: list[str]) -> "Cells":
-        """Without the lines to skip, repeats of the header, and a closing row of totals."""
+        """Without the lines to skip, repeats of the header, and the notes or totals below the table."""
         cells = self.without(np.flatnonzero(np.isin(self.lines, self.origin.options.skip_lines)))
-        return cells._without_headers(header)._without_total()
+        return cells._without_headers(header)._without_notes()._without_total()
 
     def _without_headers(self, header: list[str]) -> "Cells":
         """Joined files repeat the header, perhaps under a title of their own."""
@@ -97,6 +97,18 @@ class Cells:
         for row in titles:
             self.origin.warn("left out a title above a repeat of the header.", self.lines[row])
         return self.without([*titles, *rows])
+
+    def _without_notes(self) -> "Cells":
+        """Notes fill only a row's first cell, and an empty line sets them apart."""
+        for back in range(1, min(self.frame.height - 1, 20) if self.frame.width > 2 else 0):
+            first, *rest = self.frame.row(-back)
+            if any(cell not in (None, "") for cell in rest) or not re.search(r"\w[\s:].*[^\W\d]", str(first)):
+                break
+            above = "".join(map(str, self.frame.row(-back - 1)))
+            if self.lines[-back] - self.lines[-back - 1] > 1 + above.count("\n"):
+                self.origin.warn("left out the notes from here to the end.", self.lines[-back])
+                return self.without(list(range(-back, 0)))
+        return self
 
     def _without_total(self) -> "Cells":
         last = self.frame.row(-1) if self.frame.height > 2 else ()

@@ -97,14 +97,19 @@ class Column:
         """The cells as values of that kind; None if the column turns out to be text."""
         if kind == "number" and not self.is_told and self._holds_codes(text, batch):
             return None
+        had_unit = self.as_numbers.is_worded
         values = self._parsed(kind, text, batch)
+        has_unit = self.as_numbers.is_worded
         if not (count := values.null_count() - text.null_count()):
+            if has_unit and not had_unit:
+                remark = f"was read as a number; {option('text', batch.column)} keeps it text."
+                batch.warn(text, text.str.contains(r"\D$"), remark)
             return values
         odd, good = values.is_null() & text.is_not_null(), values.count()
-        if self.kind or (good > count and count <= max(2, good / 20)):
+        if self.kind or (count < good and count <= max(2, good / 20) and not has_unit):
             raise batch.error(text, odd, f"is not {_NOUNS[kind]}. {self._remedies(text, odd, batch)}")
         if good >= count:
-            outcome = f"With {count:,} such cells in {good + count:,}, the column was read as text."
+            outcome = f"With {count:,} of {good + count:,} cells so, the column was read as text."
             remedy = f"If they are missing values, pass {option('missing', text.filter(odd)[0][:40])}."
             batch.warn(text, odd, f"is not {_NOUNS[kind]}. {outcome} {remedy}")
         return None

@@ -38,13 +38,18 @@ class Numbers:
     mark: str | None = None
     unit: str | None = None
 
+    @property
+    def is_worded(self) -> bool:
+        """Whether the unit is a word, as in labels such as "3 stars"."""
+        return bool(self.unit) and not re.fullmatch(f"%|{_CURRENCY}", self.unit or "")
+
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         """Integers if all are written as such, else floats; null where a cell is no number."""
         if not self.unit and (whole := cells.cast(pl.Int64, strict=False)).null_count() == cells.null_count():
             return whole
         text = cells
         if self.unit or not cells.str.contains(r"^-?[0-9.,]+([eE][+-]?[0-9]+)?$").all():
-            text = self._undressed(cells, batch)
+            text = self._undressed(cells)
         self.unit = self.unit or ""
         self.mark = self.mark or _decimal_mark(text, cells, batch)
         mark = self.mark or "."
@@ -55,7 +60,7 @@ class Numbers:
         whole = text.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64, strict=False)
 
-    def _undressed(self, cells: pl.Series, batch: Cells) -> pl.Series:
+    def _undressed(self, cells: pl.Series) -> pl.Series:
         """With a plain minus sign in front, and without the column's currency or unit."""
         text = (
             cells.str.normalize("NFKC")
@@ -66,12 +71,6 @@ class Numbers:
         units = text.str.extract(f"({pattern})").str.strip_chars().fill_null("")
         if self.unit is None:
             self.unit = units.filter(text.str.contains("[1-9]")).mode().sort().first() or ""  # type: ignore[assignment]
-            if self.unit and self.unit != "%" and not re.fullmatch(_CURRENCY, self.unit):
-                batch.warn(
-                    cells,
-                    units == self.unit,
-                    f"was read as a number; {option('text', batch.column)} keeps it text.",
-                )
         plain = (units == "") & (text.str.contains("^[0.,]+$") | (self.unit != "%"))
         return _only(text.str.replace(pattern, ""), (units == self.unit) | plain)
 
