@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from linbayes.core.errors import InputError, LinbayesError
-from linbayes.data.tables import delimited, read_batches, read_table, reading
+from linbayes.core.errors import InputError, LimitError, LinbayesError
+from linbayes.data.tables import decoding, delimited, read_batches, read_table, reading
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbayes.core.errors.LinbayesWarning")
 
@@ -95,6 +95,13 @@ def test_an_inch_mark_does_not_hold_up_the_stream(path, monkeypatch):
     heights = [len(batch) for batch in read_batches(path)]
     assert sum(heights) == 4001
     assert max(heights) < 2000
+
+
+def test_an_endless_line_is_refused(path, monkeypatch):
+    monkeypatch.setattr(decoding, "LONGEST_LINE", 5000)
+    path.write_text("a,b\n1,2\n" + "x" * 9000)
+    with pytest.raises(LimitError, match="a line is longer"):
+        read_table(path)
 
 
 def test_the_bytes_held_do_not_grow_with_the_file(path, monkeypatch):

@@ -15,9 +15,8 @@ from linbayes.core.typing import FilePath
 Frames = Iterable[pl.DataFrame]
 
 _FORMULA = r"^\s*[=+\-@＝＋－＠]"
-_HARMLESS = (
-    r"^\s*(?:[+-]+|[+-](?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?)\s*$"  # -1, or a bare sign
-)
+_NUMBER = r"(?:[0-9]+[.,]?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?%?"
+_HARMLESS = rf"^\s*(?:[+-]+|[+-]{_NUMBER})\s*$"
 _CONTROLS = [*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
 _ESCAPES = {chr(code): ascii(chr(code))[1:-1] for code in _CONTROLS}
 

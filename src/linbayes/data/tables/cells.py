@@ -102,7 +102,9 @@ class Cells:
         """Notes fill only a row's first cell, and an empty line sets them apart."""
         for back in range(1, min(self.frame.height - 1, 20) if self.frame.width > 2 else 0):
             first, *rest = self.frame.row(-back)
-            if any(cell not in (None, "") for cell in rest) or not re.search(r"\w[\s:].*[^\W\d]", str(first)):
+            if any(cell not in (None, "") for cell in rest) or not re.search(
+                r"\w[\s:].*[^\W\d]", str(first)[:200]
+            ):
                 break
             above = "".join(map(str, self.frame.row(-back - 1)))
             if self.lines[-back] - self.lines[-back - 1] > 1 + above.count("\n"):

@@ -11,24 +11,10 @@ from linbayes.data.tables.options import option
 
 _ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 NO_LABEL = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "?", *_ERRORS]
-NO_VALUE = frozenset(  # in lower case; among numbers and dates, these cannot be anything but missing
-    {
-        "",
-        "none",
-        "nil",
-        "missing",
-        "n.a.",
-        "n.a",
-        "nat",
-        "-nan",
-        "#nv",
-        "–",
-        "—",
-        "…",
-        *map(str.lower, NO_LABEL),
-    }
-    | {mark * count for mark in "-.*?" for count in range(1, 8)}
-)
+_NO_VALUE_WORDS = ["", "none", "nil", "missing", "n.a.", "n.a", "nat", "-nan", "#nv", "–", "—", "…"]
+_FILLERS = [mark * count for mark in "-.*?" for count in range(1, 8)]
+# In lower case. Among numbers and dates, these cannot be anything but missing.
+NO_VALUE = frozenset([*_NO_VALUE_WORDS, *_FILLERS, *map(str.lower, NO_LABEL)])
 MISSING_NUMBER = NO_VALUE | set(NO_LABEL)
 _MOST_LEVELS = 1000
 _INVISIBLE = "[\0\u200b\ufeff]|\x1b\\[[0-9;]*m"
@@ -43,7 +29,8 @@ def tidied(cells: pl.Series) -> pl.Series:
         .str.replace_all("[\u00a0\u202f]", " ")
         .str.replace_all("\r\n", "\n")
     )
-    return blanked(cells := cells.str.strip_chars().str.normalize("NFC"), cells == "")
+    cells = cells.str.strip_chars().str.normalize("NFC")
+    return blanked(cells, cells == "")
 
 
 def tidied_name(name: str) -> str:
