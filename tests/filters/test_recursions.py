@@ -138,7 +138,7 @@ def test_kalman(system, regressors, dtype):
 
 
 @both_dtypes
-@pytest.mark.parametrize(("taps", "block"), [(32, 8), (21, 6), (5, 16), (3, 1), (300, 128)])
+@pytest.mark.parametrize(("taps", "block"), [(32, 8), (21, 6), (5, 16), (3, 1), (9, 4), (70, 32), (300, 128)])
 def test_frequency_domain_lms(system, regressors, dtype, taps, block):
     x, d, _ = system(1500, taps, pole=0.8, dtype=dtype)
     size, partitions = max(4, 2 ** int(np.ceil(np.log2(2 * block)))), -(-taps // block)

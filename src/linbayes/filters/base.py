@@ -15,6 +15,7 @@ from linbayes.filters.signals import as_samples, check_shapes, check_values
 from linbayes.storage import archive
 
 State = dict[str, Array]  # one channel's arrays: "past", "weights", then whatever its recursion takes
+Arrays = list[Array]  # the same without "past"
 
 MOST_BYTES = 1 << 30
 _CHUNK = 1 << 15  # input values a compiled call: they stay in cache, and Ctrl-C is heard between calls
@@ -42,7 +43,7 @@ class AdaptiveFilter(ABC):
         """One channel's state before any sample, for real or complex signals."""
 
     @abstractmethod
-    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
+    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         """Run the recursion, which changes `state` in place and fills `results`: the output and the error."""
 
     @property
@@ -121,18 +122,17 @@ class AdaptiveFilter(ABC):
     def _process(self, x: Data, d: Data, adapt: bool, history: int, results: int) -> tuple[Array, ...]:
         x, d = as_samples(x, "x"), as_samples(d, "d")
         check_shapes(x, d, self.taps, self.channels)
-        states = self._states
-        if (x.dtype.kind == "c" or d.dtype.kind == "c") and states[0]["past"].dtype.kind != "c":
+        states, n = self._states, len(d)
+        if states[0]["past"].dtype.kind != "c" and "c" in (x.dtype.kind, d.dtype.kind):
             states = [self._as_complex(state) for state in states]
         dtype = states[0]["past"].dtype
         try:
-            if self.channels is None and not history:
-                out = tuple([np.empty(len(d), dtype) for _ in range(results)])
-                self._states = [self._advance(states[0], x, d, out, adapt)]
-                return out
-            return self._process_each(
-                states, x, d, np.empty((results, len(states), len(d)), dtype), adapt, history
-            )
+            if self.channels or history or results != 2 or x.size > _CHUNK:
+                out = np.empty((results, len(states), n), dtype)
+                return self._process_each(states, x, d, out, adapt, history)
+            pair = np.empty(n, dtype), np.empty(n, dtype)  # the short way, for a live stream's small blocks
+            self._states = [self._step(states[0], x, d, pair, adapt)]
+            return pair
         except DivergenceError:
             check_values(x=x, d=d)  # bad input shows as a bad error, so only now is it looked for
             raise
@@ -149,10 +149,10 @@ class AdaptiveFilter(ABC):
         def run(channel: int) -> State:
             state, signal, desired = states[channel], x[:, channel], d[:, channel]
             if not every:
-                return self._advance(state, signal, desired, tuple(out[:, channel]), adapt)
+                return self._advance(state, signal, desired, out[:, channel], adapt)
             for index, start in enumerate(stops):
                 trace[index, channel], part = self._weights(state), slice(start, start + every)
-                state = self._advance(state, signal[part], desired[part], tuple(out[:, channel, part]), adapt)
+                state = self._advance(state, signal[part], desired[part], out[:, channel, part], adapt)
             return state
 
         size = max(1, len(states) // (4 * thread_count())) if len(d) * self.taps > _THREADED else len(states)
@@ -171,22 +171,26 @@ class AdaptiveFilter(ABC):
             )
         return np.empty(shape, dtype)
 
-    def _advance(self, state: State, x: Array, d: Array, out: tuple[Array, ...], adapt: bool) -> State:
-        """One channel's state after these samples."""
-        past, *arrays = state.values()
-        arrays = [array.copy() for array in arrays]
-        stride = 1 if x.ndim == 1 else self.taps
-        size = _CHUNK // stride + 1
+    def _advance(self, state: State, x: Array, d: Array, out: Array, adapt: bool) -> State:
+        """One channel's state after any number of samples."""
+        size = _CHUNK if x.ndim == 1 else _CHUNK // self.taps + 1
         for start in range(0, len(d), size):
             part = slice(start, start + size)
-            new = x[part] if x.ndim == 1 else x[part, ::-1].ravel()
-            line = np.concatenate((past, new), dtype=past.dtype)
-            results = out if len(d) <= size else [result[part] for result in out]
-            self._recur(line, stride, d[part].astype(past.dtype), results, bool(adapt), *arrays)
-            if not in_range(line, results[1], arrays[0]):
-                raise self._divergence(x)
-            past = line[-len(past) :].copy()
-        return dict(zip(state, (past, *arrays), strict=True))
+            state = self._step(state, x[part], d[part], out[:, part], adapt)
+        return state
+
+    def _step(self, state: State, x: Array, d: Array, out: Any, adapt: bool) -> State:
+        """One compiled call, on a copy of `state`."""
+        state = {name: array.copy() for name, array in state.items()}
+        past, *arrays = state.values()
+        stride, new = (1, x) if x.ndim == 1 else (self.taps, x[:, ::-1].ravel())
+        line = np.empty(len(past) + len(new), past.dtype)
+        line[: len(past)], line[len(past) :] = past, new
+        self._recur(line, stride, d.astype(past.dtype), out, bool(adapt), arrays)
+        if not in_range(line, out[1], arrays[0]):
+            raise self._divergence(x)
+        past[:] = line[len(new) :]
+        return state
 
     def _divergence(self, x: Array) -> DivergenceError:
         advice = self._advice(x) if in_range(*[np.array(x, complex).ravel()] * 3) else ""

@@ -6,7 +6,7 @@ import numpy as np
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
-from linbayes.filters.base import AdaptiveFilter, State
+from linbayes.filters.base import AdaptiveFilter, Arrays, State
 from linbayes.filters.recursions.common import LEVELS
 from linbayes.filters.recursions.partitioned import partitioned_lms
 from linbayes.filters.recursions.transform import twiddles
@@ -42,7 +42,7 @@ class FrequencyDomainLMS(AdaptiveFilter):
             "levels": np.zeros(LEVELS),
         }
 
-    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
+    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         if stride != 1:
             raise InputError("FrequencyDomainLMS takes a signal, not rows of regressors. Use NLMS for rows.")
         roots = twiddles(state[1].shape[1] // 2, line.dtype.kind == "f")

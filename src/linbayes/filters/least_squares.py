@@ -7,7 +7,7 @@ import numpy as np
 from linbayes.core.errors import IdentifiabilityError
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array, Data
-from linbayes.filters.base import AdaptiveFilter, State
+from linbayes.filters.base import AdaptiveFilter, Arrays, State
 from linbayes.filters.recursions.least_squares import FLAT, INPUTS, LEVELS, LOUDEST, kalman
 from linbayes.filters.settings import count, number, setting
 
@@ -47,7 +47,7 @@ class RLS(AdaptiveFilter):
         variance = None if self.regularisation is None else 1 / (self.regularisation * self.forgetting)
         return _blank(self.taps, variance, dtype)
 
-    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
+    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         kalman(line, stride, d, *results, adapt, *state, self.forgetting, 0.0, _UNWANTED)
 
 
@@ -114,7 +114,7 @@ class Kalman(AdaptiveFilter):
             self.taps, None if self.prior_sd is None else (self.prior_sd / self.noise_sd) ** 2, dtype
         )
 
-    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
+    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         output, error, *wanted = results
         spread = np.empty(len(d)) if wanted else _UNWANTED
         kalman(line, stride, d, output, error, adapt, *state, 1.0, (self.drift / self.noise_sd) ** 2, spread)

@@ -6,7 +6,7 @@ import numpy as np
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
-from linbayes.filters.base import AdaptiveFilter, State
+from linbayes.filters.base import AdaptiveFilter, Arrays, State
 from linbayes.filters.recursions import descent
 from linbayes.filters.recursions.common import LEVELS
 from linbayes.filters.settings import choice, count, non_negative, number, positive, setting
@@ -48,7 +48,7 @@ class LMS(AdaptiveFilter):
             "loudest": np.zeros(1),
         }
 
-    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
+    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         if self.step * self.leakage > 1:
             raise InputError(f"leakage × step must be at most 1; got {self.leakage:g} × {self.step:g}.")
         direction = np.sign(line.view(float)).view(line.dtype) if self.sign in ("data", "both") else line
@@ -98,7 +98,7 @@ class NLMS(AdaptiveFilter):
             "levels": np.zeros(LEVELS),
         }
 
-    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
+    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         descent.nlms(line, stride, d, *results, adapt, *state, self.step, _fixed(self.regularisation))
 
     def _weights(self, state: State) -> Array:
@@ -139,7 +139,7 @@ class AffineProjection(AdaptiveFilter):
             "levels": np.zeros(LEVELS),
         }
 
-    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, *state: Array) -> None:
+    def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         fixed = _fixed(self.regularisation)
         descent.affine_projection(line, stride, d, *results, adapt, *state, self.step, fixed)
 

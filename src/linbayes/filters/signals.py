@@ -25,6 +25,8 @@ def as_samples(values: Data, name: str) -> Array:
 
 
 def check_shapes(x: Array, d: Array, taps: int, channels: int | None) -> None:
+    if channels is None and x.ndim == d.ndim == 1 and len(x) == len(d):
+        return
     each = () if channels is None else (channels,)
     if x.ndim == 0 or x.shape[1:] not in (each, (*each, taps)):
         signal, rows = _shape(*each), _shape(*each, taps)

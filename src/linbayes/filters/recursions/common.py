@@ -44,7 +44,7 @@ def at(line: Array, index: int) -> Any:
     return line[np.uintp(index)]
 
 
-@kernel(inline=True)
+@kernel
 def dot(weights: Array, line: Array, start: int) -> Any:
     total = weights.dtype.type(0)
     for k in range(len(weights)):
@@ -52,7 +52,7 @@ def dot(weights: Array, line: Array, start: int) -> Any:
     return total
 
 
-@kernel(inline=True)
+@kernel
 def correlation(line: Array, first: int, second: int, length: int) -> Any:
     total = line.dtype.type(0)
     for k in range(length):

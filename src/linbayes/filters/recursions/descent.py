@@ -13,6 +13,7 @@ from linbayes.filters.recursions.common import (
     copy,
     correlation,
     dot,
+    no_overlap,
     outgrown,
     power,
     regulariser,
@@ -77,6 +78,7 @@ def nlms(
     One pass over w takes the output and applies the previous sample's update. The output then lacks
     gain × conj(previous x)·x, a running sum, so the pass need not wait for the previous division.
     """
+    no_overlap()
     taps = len(weights)
     w = aligned(taps, weights)
     copy(weights, w)

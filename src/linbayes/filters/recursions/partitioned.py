@@ -5,8 +5,6 @@ blocks alone, so it is ready in `ahead` when the block starts. The first partiti
 so no output waits for the end of its block. Here the weights are in the order of the impulse response.
 """
 
-from typing import Any
-
 import numpy as np
 
 from linbayes.core.jit import kernel
@@ -23,7 +21,7 @@ from linbayes.filters.recursions.common import (
     regulariser,
     startled,
 )
-from linbayes.filters.recursions.transform import backward, forward
+from linbayes.filters.recursions.transform import backward, forward, get
 
 _SMOOTHING = 0.9  # what each bin's running power keeps per block
 
@@ -42,15 +40,15 @@ def partitioned_lms(
     while done < len(d):
         position = cursor[0] % block
         count = min(block - position, len(d) - done)
-        for k in range(len(head)):
-            head[k] = at(weights, len(head) - 1 - k)
+        _reverse(weights, head)
         for j in range(count):
             n = done + j
             if adapt and startled(levels, len(weights) * power(at(line, frame + n))):
                 _start_over(weights, head, ahead, pending)
-            output[n] = ahead[position + j] + dot(head, line, frame + n + 1 - len(head))
-            error[n] = d[n] - output[n]
-            pending[0, position + j], pending[1, position + j] = (error[n] * adapt, d[n] * adapt)
+            y = at(ahead, position + j) + dot(head, line, frame + n + 1 - len(head))
+            e, k = at(d, n) - y, np.uintp(position + j)
+            output[np.uintp(n)], error[np.uintp(n)] = y, e
+            pending[0, k], pending[1, k] = e * adapt, at(d, n) * adapt
         done += count
         cursor[0] = (position + count) % block
         if cursor[0] == 0:
@@ -62,6 +60,12 @@ def partitioned_lms(
             ):
                 _adapt(weights, spectra, newest, block, step, twiddles, scratch)
             _look_ahead(weights, spectra, newest, ahead, frame, twiddles, scratch)
+
+
+@kernel
+def _reverse(weights: Array, head: Array) -> None:
+    for k in range(len(head)):
+        head[k] = at(weights, len(head) - 1 - k)
 
 
 @kernel
@@ -148,7 +152,7 @@ def _correlate(error: Array, x: Array, target: Array) -> None:
     no_overlap()
     bins = len(x) // 2
     for k in range(bins):
-        product = _bin(error, k, bins) * np.conj(_bin(x, k, bins))
+        product = get(error, k) * np.conj(get(x, k))
         target[k], target[np.uintp(k + bins)] = product.real, product.imag
 
 
@@ -157,7 +161,7 @@ def _convolve(w: Array, x: Array, total: Array) -> None:
     no_overlap()
     bins = len(x) // 2
     for k in range(bins):
-        product = _bin(total, k, bins) + _bin(w, k, bins) * _bin(x, k, bins)
+        product = get(total, k) + get(w, k) * get(x, k)
         total[k], total[np.uintp(k + bins)] = product.real, product.imag
 
 
@@ -169,7 +173,7 @@ def _energy(spectra: Array, scale: float, energy: Array) -> float:
     for p in range(len(spectra)):
         x = spectra[p]
         for k in range(bins):
-            energy[k] += scale * power(_bin(x, k, bins))
+            energy[k] += scale * power(get(x, k))
     return energy.sum() / bins
 
 
@@ -179,11 +183,6 @@ def _rms(samples: Array) -> float:
     for k in range(len(samples)):
         total += power(samples[k])
     return np.sqrt(total / len(samples))
-
-
-@kernel
-def _bin(spectrum: Array, k: int, bins: int) -> Any:
-    return complex(at(spectrum, k), at(spectrum, k + bins))
 
 
 @kernel
@@ -203,6 +202,6 @@ def _add(values: Array, start: int, scale: float, samples: Array) -> None:
     for k in range(len(samples)):
         sample = samples[k]
         if isinstance(sample, complex):
-            samples[k] = sample + scale * _bin(values, start + k, len(values) // 2)
+            samples[k] = sample + scale * get(values, start + k)
         else:
             samples[k] = sample + scale * at(values, start + k)

@@ -20,11 +20,16 @@ from linbayes.filters.recursions.common import at, no_overlap
 
 @cache
 def twiddles(bins: int, real: bool) -> Array:
-    """One row a stage. A stage splits z^n − r into z^(n/2) − √r and z^(n/2) + √r."""
-    roots, stages = np.array([1j if real else -1 + 0j]), []
+    """One row a stage. A stage splits z^n − r into z^(n/2) − √r and z^(n/2) + √r.
+
+    Stages run in pairs, to halve the traffic to memory. The second of a pair has its even roots first.
+    """
+    roots = np.array([1j if real else -1 + 0j])
+    stages: list[Array] = []
     while len(roots) < bins:
         roots = np.sqrt(roots)
         row = np.tile(roots, bins // 2 // len(roots))
+        row = np.concatenate([row[::2], row[1::2]]) if len(stages) % 2 else row
         stages.append(np.concatenate([row.real, row.imag]))
         roots = np.column_stack([roots, -roots]).ravel()
     return np.array(stages)
@@ -33,48 +38,99 @@ def twiddles(bins: int, real: bool) -> Array:
 @kernel
 def forward(values: Array, spare: Array, twiddles: Array) -> Array:
     """The spectrum of `values`. It is left in one of the two arrays, and both are overwritten."""
-    bins = len(values) // 2
-    real, imag, spare_real, spare_imag = values[:bins], values[bins:], spare[:bins], spare[bins:]
-    for stage in range(len(twiddles)):
-        if stage % 2:
-            _split(spare, real, imag, twiddles[stage])
+    stages = len(twiddles)
+    for pair in range(stages // 2):  # swapping the names here would cost more, in reference counts
+        if pair % 2:
+            _split_in_four(spare, values, values, twiddles, 2 * pair)
         else:
-            _split(values, spare_real, spare_imag, twiddles[stage])
-    return spare if len(twiddles) % 2 else values
+            _split_in_four(values, spare, spare, twiddles, 2 * pair)
+    if stages % 4 == 1:
+        _split_in_two(values, spare, spare, twiddles)
+    elif stages % 4 == 3:
+        _split_in_two(spare, values, values, twiddles)
+    return spare if (stages + 1) // 2 % 2 else values
 
 
 @kernel
 def backward(values: Array, spare: Array, twiddles: Array) -> Array:
     """The inverse of `forward`, times the number of bins."""
-    bins = len(values) // 2
-    real, imag, spare_real, spare_imag = values[:bins], values[bins:], spare[:bins], spare[bins:]
-    for stage in range(len(twiddles)):
-        if stage % 2:
-            _join(spare, real, imag, twiddles[-1 - stage])
+    pairs, odd = divmod(len(twiddles), 2)
+    if odd:
+        _join_two(values, spare, spare, twiddles)
+    for pair in range(pairs):
+        if (pair + odd) % 2:
+            _join_four(spare, values, values, twiddles, 2 * (pairs - 1 - pair))
         else:
-            _join(values, spare_real, spare_imag, twiddles[-1 - stage])
-    return spare if len(twiddles) % 2 else values
+            _join_four(values, spare, spare, twiddles, 2 * (pairs - 1 - pair))
+    return spare if (pairs + odd) % 2 else values
 
 
 @kernel
-def _split(source: Array, real: Array, imag: Array, roots: Array) -> None:
-    no_overlap()
-    half = len(roots) // 2
-    for k in range(half):
-        a = complex(source[k], at(source, k + 2 * half))
-        b = complex(at(source, k + half), at(source, k + 3 * half)) * complex(roots[k], at(roots, k + half))
-        even, odd = np.uintp(2 * k), np.uintp(2 * k + 1)
-        real[even], real[odd] = (a + b).real, (a - b).real
-        imag[even], imag[odd] = (a + b).imag, (a - b).imag
+def get(values: Array, k: int) -> complex:
+    return complex(at(values, k), at(values, k + len(values) // 2))
 
 
 @kernel
-def _join(source: Array, real: Array, imag: Array, roots: Array) -> None:
+def _put(real: Array, imag: Array, k: int, value: complex) -> None:
+    """`real` and `imag` are one array, named twice so that `no_overlap` covers its two halves."""
+    real[np.uintp(k)], imag[np.uintp(k + len(imag) // 2)] = value.real, value.imag
+
+
+@kernel
+def _split_in_two(source: Array, real: Array, imag: Array, twiddles: Array) -> None:
     no_overlap()
-    half = len(roots) // 2
+    half, roots = len(source) // 4, twiddles[-1]
     for k in range(half):
-        plus = complex(at(source, 2 * k), at(source, 2 * k + 2 * half))
-        minus = complex(at(source, 2 * k + 1), at(source, 2 * k + 2 * half + 1))
-        a, b = plus + minus, (plus - minus) * complex(roots[k], -at(roots, k + half))
-        real[k], real[np.uintp(k + half)] = a.real, b.real
-        imag[k], imag[np.uintp(k + half)] = a.imag, b.imag
+        a, b = _butterfly(get(source, k), get(source, k + half), get(roots, k))
+        _put(real, imag, 2 * k, a)
+        _put(real, imag, 2 * k + 1, b)
+
+
+@kernel
+def _split_in_four(source: Array, real: Array, imag: Array, twiddles: Array, stage: int) -> None:
+    no_overlap()
+    quarter, first, second = len(source) // 8, twiddles[stage], twiddles[stage + 1]
+    for k in range(quarter):
+        a, c = _butterfly(get(source, k), get(source, k + 2 * quarter), get(first, k))
+        b, d = _butterfly(get(source, k + quarter), get(source, k + 3 * quarter), get(first, k))
+        a, b = _butterfly(a, b, get(second, k))
+        c, d = _butterfly(c, d, get(second, k + quarter))
+        _put(real, imag, 4 * k, a)
+        _put(real, imag, 4 * k + 1, b)
+        _put(real, imag, 4 * k + 2, c)
+        _put(real, imag, 4 * k + 3, d)
+
+
+@kernel
+def _join_two(source: Array, real: Array, imag: Array, twiddles: Array) -> None:
+    no_overlap()
+    half, roots = len(source) // 4, twiddles[-1]
+    for k in range(half):
+        a, b = _undo_butterfly(get(source, 2 * k), get(source, 2 * k + 1), get(roots, k))
+        _put(real, imag, k, a)
+        _put(real, imag, k + half, b)
+
+
+@kernel
+def _join_four(source: Array, real: Array, imag: Array, twiddles: Array, stage: int) -> None:
+    no_overlap()
+    quarter, first, second = len(source) // 8, twiddles[stage], twiddles[stage + 1]
+    for k in range(quarter):
+        a, b = _undo_butterfly(get(source, 4 * k), get(source, 4 * k + 1), get(second, k))
+        c, d = _undo_butterfly(get(source, 4 * k + 2), get(source, 4 * k + 3), get(second, k + quarter))
+        a, c = _undo_butterfly(a, c, get(first, k))
+        b, d = _undo_butterfly(b, d, get(first, k))
+        _put(real, imag, k, a)
+        _put(real, imag, k + quarter, b)
+        _put(real, imag, k + 2 * quarter, c)
+        _put(real, imag, k + 3 * quarter, d)
+
+
+@kernel
+def _butterfly(low: complex, high: complex, root: complex) -> tuple[complex, complex]:
+    return low + root * high, low - root * high
+
+
+@kernel
+def _undo_butterfly(plus: complex, minus: complex, root: complex) -> tuple[complex, complex]:
+    return plus + minus, (plus - minus) * root.conjugate()
