@@ -31,6 +31,7 @@ def command(tmp_path, monkeypatch, capsys, examples):
     """Runs a command line in a folder that holds the example files."""
     shutil.copytree(examples, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LINBAYES_TRACEBACK", "1")
 
     def run(line, *more):
         return Outcome(main([*line.split(), *more]), *capsys.readouterr())

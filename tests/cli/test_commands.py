@@ -127,7 +127,7 @@ def test_bad_input_is_one_line_and_a_failing_code(sexing):
         "fit empty.csv --target y": "empty",
         "fit header.csv --target y": "no rows",
         "fit same.csv --target y": "always 'a'",
-        "fit same.csv --target y --drop x": "no column to predict",
+        "fit same.csv --target x --drop y": "no column to predict",
         "fit penguins.csv": "--target",
         "fit penguins.csv --target gender": "'sex'",
         "fit penguins.csv --target sex --drop beak": "'beak'",

@@ -46,7 +46,7 @@ def test_identifiers_are_left_out_and_giveaways_pointed_out(command, penguins):
     marked.write_parquet("marked.parquet")
     text = command("fit marked.parquet --target species --folds 0").out
     assert "Left out tag: it looks like an identifier" in text
-    assert "Check latin: it nearly gives species away" in text
+    assert "Check 'latin': it nearly gives species away" in text
     result = command("fit marked.parquet --target SPECIES --folds 0 --keep tag --drop latin --json").json
     assert result["features"] == ["tag", *penguins.columns[1:]]
 
@@ -81,7 +81,7 @@ def test_reading_options_and_an_odd_cell_in_a_dropped_column(command):
     rows = [f"{-200 if x == 4 else x},5;{'oops' if x == 7 else x % 3};{2 * x}" for x in range(30)]
     Path("odd.csv").write_text("\n".join(["x;z;y", *rows]))
     assert "oops" in command("fit odd.csv --target y").err
-    result = command("fit odd.csv --target y --drop z --decimal , --missing -200,5 --json").json
+    result = command("fit odd.csv --target y --drop z --decimal , --missing=-200,5 --json").json
     assert result["columns"][0] == {"column": "x", "kind": "number", "missing": 1, "values": "0.5 to 29.5"}
 
 

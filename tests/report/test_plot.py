@@ -53,7 +53,7 @@ def test_the_drawn_boundary_is_at_even_odds(loans, ax):
     model = lb.BayesianLogisticRegression().fit(X, y)
     boundary = lb.plot.decision_regions(model, X, y, ax=ax).collections[0].get_paths()[0].vertices
     np.testing.assert_allclose(model.predict_proba(boundary), 0.5, atol=0.02)
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["open at 95%", "bad", "good"]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["in doubt at 95%", "bad", "good"]
 
 
 def test_regions_of_actions_on_a_mixed_table(loans, loss, ax):

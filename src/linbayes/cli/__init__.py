@@ -1,5 +1,7 @@
 """The command line: one file a command, each importing the heavy libraries only when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -17,7 +19,7 @@ COMMANDS = ("fit", "predict", "update", "evaluate", "compare", "report", "filter
 
 _HELP = """Bayesian linear models: the prediction, how sure it is, and what to do.
 
-Examples:
+For example:
 
     linbayes fit examples/penguins.csv --target species --out penguins.lbm
     linbayes predict penguins.lbm examples/penguins.csv
@@ -35,7 +37,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(
             errors="backslashreplace"
         )  # a name that the terminal cannot spell is no failure
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _collect_garbage_seldom()
     try:
+        if not set(arguments[:1]).intersection(COMMANDS):
+            for name in COMMANDS:
+                app[name]  # imports it, so that the list of commands has its description
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             app(arguments, exit_on_error=False, print_error=False, result_action="return_value")
@@ -53,7 +61,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("there is not enough memory. Leave out columns that have very many levels.", 1)
     except KeyboardInterrupt:
         return _fail("interrupted", 130)
+    except Exception as error:
+        if os.environ.get("LINBAYES_TRACEBACK"):
+            raise
+        return _fail(f"unexpected {type(error).__name__}: {error} (LINBAYES_TRACEBACK=1 shows where)", 70)
     return 0
+
+
+def _collect_garbage_seldom() -> None:
+    """Most of a short command is imports, which make many objects and little garbage."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str, code: int) -> int:

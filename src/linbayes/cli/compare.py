@@ -26,7 +26,7 @@ def compare(
 ) -> None:
     """Rank the models that suit a table by cross-validation, with the standard error of each difference.
 
-    Examples:
+    For example:
 
         linbayes compare examples/penguins.csv --target species
         linbayes compare loans.csv --target status --model logistic --model lda

@@ -17,7 +17,7 @@ def evaluate(
 ) -> None:
     """Score a saved model, and with --loss its decisions, on rows whose truth is known.
 
-    Examples:
+    For example:
 
         linbayes evaluate risk.lbm last-year.csv
         linbayes evaluate risk.lbm last-year.csv --loss loss.csv --json

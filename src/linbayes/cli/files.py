@@ -67,8 +67,6 @@ def transformed(data: Data, function: Callable[[pl.DataFrame], pl.DataFrame]) ->
 
 
 def data_paths(path: str) -> tuple[str, ...]:
-    if path.startswith("--"):
-        raise lb.InputError(f"There is no option {path}. See --help.")
     return ("-",) if path == "-" else lb.scan(path).paths
 
 

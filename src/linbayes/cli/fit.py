@@ -6,7 +6,7 @@ from cyclopts import Parameter, validators
 
 from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, ModelName, Reading
 from linbayes.cli.output import counted, records, show, show_json, working
-from linbayes.core.errors import InputError, LinbayesError
+from linbayes.core.errors import InputError, LinbayesError, listed
 from linbayes.core.summary_table import SummaryTable
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def fit(
 ) -> None:
     """Fit a model to a table, and say how it read each column and how well it predicts.
 
-    Examples:
+    For example:
 
         linbayes fit examples/penguins.csv --target species --out penguins.lbm
         linbayes fit reviews.csv --target label --model naive-bayes --kind body=text
@@ -97,11 +97,7 @@ def fit(
         reason and f"Chose --model {name}, because {reason}.",
         summary,
         _score_note(validation, task.overview.rows - task.overview.missing[task.target]),
-        *(
-            f"Check {leak}: it nearly gives {task.target} away on its own. If it is not known at the time of "
-            "a prediction, the score is too good: leave it out with --drop."
-            for leak in leaks
-        ),
+        leaks and _leak_note(leaks, task.target),
         "The model was not saved: add --out FILE.lbm." if out is None else f"Saved the model to {out}.",
     )
 
@@ -142,6 +138,13 @@ def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | 
         return "" if validation is None else f"There is no cross-validated score. {validation['error']}"
     scored = counted(validation["rows"], "row") + (f" of {rows:,}" if validation["rows"] < rows else "")
     return score_table(validation, f"Cross-validated score, in {validation['folds']} folds of {scored}")
+
+
+def _leak_note(leaks: list[str], target: str) -> str:
+    return (
+        f"Check {listed(leaks)}: {'it' if len(leaks) == 1 else 'each'} nearly gives {target} away on its own. "
+        "If it is not known at the time of a prediction, the score is too good: leave it out with --drop."
+    )
 
 
 def _columns(task: "Task", estimator: Any) -> SummaryTable:

@@ -14,7 +14,6 @@ ModelName = Literal["auto", "logistic", "linear", "naive-bayes", "lda", "qda"]
 DataPath = Annotated[
     str,
     Parameter(
-        allow_leading_hyphen=True,
         help="A CSV, TSV, xlsx, Parquet or JSON Lines file, a quoted glob, or - for standard input.",
     ),
 ]

@@ -15,7 +15,7 @@ def predict(
     data: DataPath,
     /,
     *,
-    out: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    out: str | None = None,
     keep: tuple[str, ...] = (),
     level: float | None = None,
     novelty: Annotated[bool, Parameter(negative="")] = False,
@@ -25,7 +25,7 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in order, and with --loss a decision.
 
-    Examples:
+    For example:
 
         linbayes predict penguins.lbm examples/penguins.csv
         linbayes predict risk.lbm new.xlsx --loss loss.csv --capacity refer=0.1 --keep id

@@ -19,7 +19,7 @@ def report(
 ) -> None:
     """Write one self-contained web page on a model and how it does on a table, for a non-specialist.
 
-    Examples:
+    For example:
 
         linbayes report penguins.lbm examples/penguins.csv --out penguins.html
         linbayes report risk.lbm last-year.csv --loss loss.csv --out risk.html

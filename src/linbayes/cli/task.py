@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from typing import Any
-
-import polars as pl
 
 import linbayes as lb
 from linbayes.cli.files import open_data
@@ -49,7 +48,9 @@ class Task:
             raise lb.InputError(f"{target!r} is the target, so it cannot be dropped.")
         if overview.missing[target] == overview.rows:
             raise lb.InputError(f"The target {target!r} is empty in every row.")
-        candidates = sample.drop(target, *dropped)
+        if sample[target].dtype.is_nested():
+            raise lb.InputError(f"The target {target!r} holds {sample[target].dtype}. Give one value a row.")
+        candidates = sample[[name for name in sample.columns if name not in (target, *dropped)]]
         kinds = {
             name: kind for name, kind in zip(found(asked), asked.values(), strict=True) if name != target
         }
@@ -68,7 +69,7 @@ class Task:
         distinct = values.n_unique()
         if values.dtype.is_temporal():
             raise lb.InputError(
-                f"The target {self.target!r} holds dates. Give a number, such as days from a start."
+                f"The target {self.target!r} holds dates or times. Give a number, such as days from a start."
             )
         if values.dtype.is_numeric():
             is_whole = values.dtype.is_integer() or (values == values.floor()).all()
@@ -138,8 +139,9 @@ def _kind(name: str) -> str:
 
 
 def _unparsed(path: str, dropped: tuple[str, ...]) -> dict[str, Any]:
-    """An odd cell in a dropped column must not stop the command. Parquet has nothing to parse."""
-    return {} if path.lower().endswith((".parquet", ".pq")) else dict.fromkeys(dropped, pl.String)
+    """An odd cell in a dropped column must not stop the command. Typed formats have nothing to parse."""
+    is_typed = path.lower().removesuffix(".gz").endswith((".parquet", ".pq", ".json", ".jsonl", ".ndjson"))
+    return {} if is_typed or os.path.isdir(path) else dict.fromkeys(dropped, "text")
 
 
 def _origin(path: str) -> str:

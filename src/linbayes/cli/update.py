@@ -16,7 +16,7 @@ def update(
 ) -> None:
     """Add rows to a saved model. The file holds the old model until the new one is whole.
 
-    Examples:
+    For example:
 
         linbayes update risk.lbm march.csv
         linbayes update risk.lbm march.csv --out risk-march.lbm

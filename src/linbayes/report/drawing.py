@@ -7,6 +7,7 @@ import numpy as np
 
 from linbayes.core.errors import InputError
 from linbayes.core.summary_table import printable
+from linbayes.core.typing import Array
 from linbayes.decision.losses import LossTable
 from linbayes.report.effects import Effect
 from linbayes.report.evaluation import calibration_bins, event_name
@@ -37,6 +38,18 @@ def literal(text: Any, length: int = 48) -> str:
     return clipped(printable(str(text)), length).replace("$", r"\$")
 
 
+def colour(index: int) -> str:
+    return PALETTE[index % len(PALETTE)]
+
+
+def score_name(model: Any, target: str) -> str:
+    """What a regression's coefficients add up to."""
+    classes = getattr(model, "classes_", None)
+    if classes is None:
+        return literal(target, 24) if hasattr(model, "noise_sd_") else f"log {literal(target, 24)}"
+    return f"log odds of {literal(classes[1], 20)}" if len(classes) == 2 else "log odds"
+
+
 def effects(ax: Axes, found: Sequence[Effect], axis: str) -> Axes:
     rows = np.arange(len(found))
     colours = [MAIN if effect.lower > 0 or effect.upper < 0 else GUIDE for effect in found]
@@ -50,6 +63,7 @@ def effects(ax: Axes, found: Sequence[Effect], axis: str) -> Axes:
         rows, [literal(effect.term) + suffix for effect, suffix in zip(found, classes, strict=True)]
     )
     ax.set(xlabel=axis, ylim=(len(found) - 0.4, -0.6))
+    ax.locator_params("x", nbins=5)
     return ax
 
 
@@ -71,7 +85,9 @@ def calibration(ax: Axes, found: ClassForecast) -> Axes:
     ax.vlines(predicted, np.minimum(lower, observed), np.maximum(upper, observed), MAIN, alpha=0.5)
     ax.plot(predicted, observed, "o", color=MAIN, label="observed, with a 95% interval")
     limits = (-0.03 * top, 1.03 * top)
-    ax.set(xlabel=f"stated for {literal(event_name(found.classes))}", ylabel="share that came true")
+    ax.set(
+        xlabel=f"stated probability of {literal(event_name(found.classes))}", ylabel="share that came true"
+    )
     ax.set(xlim=limits, ylim=limits)
     ax.legend(loc="upper left")
     return ax
@@ -109,4 +125,55 @@ def loss_by_threshold(ax: Axes, found: ClassForecast, table: LossTable) -> Axes:
     action, event = literal(table.actions[above], 20), literal(found.classes[1], 20)
     ax.set(xlabel=f"{action} when the probability of {event} is above", ylabel="mean realised loss")
     ax.legend()
+    return ax
+
+
+def band(ax: Axes, x: Any, middle: Array, lower: Array, upper: Array, label: str) -> Any:
+    tint = colour(len(ax.lines))
+    ax.fill_between(x, lower, upper, color=tint, alpha=0.2, linewidth=0)
+    return ax.plot(x, middle, color=tint, label=label)[0]
+
+
+def regions(ax: Axes, across: Array, up: Array, chosen: Array, p: Array, actions: Array) -> list[Any]:
+    """A colour for each action on a grid, paler where no class is likely. Returns the legend's keys."""
+    from matplotlib.colors import to_rgba_array
+    from matplotlib.patches import Patch
+
+    tints = to_rgba_array(PALETTE)[chosen % len(PALETTE)]
+    tints[:, 3] = np.interp(p.max(axis=1), [1 / p.shape[1], 1], [0.06, 0.45])
+    extent = (across.min(), across.max(), up.min(), up.max())
+    ax.imshow(tints.reshape(*up.shape, 4), extent=extent, origin="lower", aspect="auto")
+    present = np.unique(chosen)
+    for action in present[1:]:
+        ax.contour(across, up, (chosen == action).reshape(up.shape), [0.5], colors="0.2", linewidths=0.8)
+    return [Patch(color=colour(action), alpha=0.4, label=literal(actions[action])) for action in present]
+
+
+def hatching(ax: Axes, across: Array, up: Array, in_doubt: Array, level: float) -> list[Any]:
+    from matplotlib.patches import Patch
+
+    if not in_doubt.any():
+        return []
+    lines = ax.contourf(across, up, in_doubt.reshape(up.shape), [0.5, 1], colors="none", hatches=["//"])
+    lines.set(edgecolor=(0, 0, 0, 0.25), linewidth=0)
+    return [Patch(fill=False, hatch="//", color=GUIDE, label=f"in doubt at {100 * level:g}%")]
+
+
+def class_points(
+    ax: Axes, values: list[Array], codes: Array, classes: list[Any], coloured: bool
+) -> list[Any]:
+    """In the regions' colours where those stand for classes, and otherwise in black and white."""
+    shown, keys = spread(len(codes), MOST_POINTS), []
+    for code, name in enumerate(classes):
+        rows, fill = shown[codes[shown] == code], colour(code) if coloured else "kw"[code % 2]
+        style = {"marker": "o^sDvP*X"[code % 8], "s": 16, "c": fill, "edgecolors": "k", "linewidths": 0.3}
+        keys.append(ax.scatter(values[0][rows], values[1][rows], label=literal(name), **style))
+    return keys
+
+
+def finished(ax: Axes, keys: list[Any], across: str, up: str) -> Axes:
+    ax.legend(
+        keys, [key.get_label() for key in keys]
+    )  # by hand, or names that start with _ would be left out
+    ax.set(xlabel=across, ylabel=up)
     return ax

@@ -14,7 +14,7 @@ class Effect:
     """The change in the score of `of_class` (None if there is one score) when a term rises by `step`."""
 
     term: str
-    is_level: bool
+    kind: str  # number, date or level
     of_class: Any
     step: float
     estimate: float
@@ -29,14 +29,15 @@ def strongest_effects(model: Any, level: float, most: int, scaled: bool = True) 
     scale, names = np.asarray(model.coef_scale_), model.coef_names_
     estimate, lower, upper = map(np.atleast_2d, (model.coef_, *model.coef_interval(level)))
     clearance = np.maximum(lower, -upper).clip(0) * scale
-    order = np.lexsort((-abs(estimate * scale).ravel(), -clearance.ravel()))[:most]
+    order = np.lexsort((-abs(estimate * scale).ravel(), -clearance.ravel()))
+    order = order[np.tile(scale, len(estimate))[order] > 0][:most]  # a constant column has no step
     classes = model.classes_.tolist() if len(estimate) > 1 else [None]
-    steps = scale if scaled else np.ones_like(scale)
-    columns = set(model.schema_.column_names)
+    steps = np.array([float(f"{step:.2g}") for step in scale]) if scaled else np.ones_like(scale)
+    kinds = {name: model.schema_.kind(at) for at, name in enumerate(model.schema_.column_names)}
     return [
         Effect(
             str(names[j]),
-            names[j] not in columns,
+            kinds.get(names[j], "level"),
             classes[k],
             float(steps[j]),
             *(float(values[k, j] * steps[j]) for values in (estimate, lower, upper)),

@@ -81,7 +81,7 @@ class Evaluation(dict[str, Any]):
         if "classes" in self:
             tables.append(self._by_class("Confusion", "predicted", self.by_prediction()))
             tables.append(
-                SummaryTable(f"Calibration of {event_name(self['classes'])}", {}, self["calibration"])
+                SummaryTable(f"Calibration for {event_name(self['classes'])}", {}, self["calibration"])
             )
         if "decisions" in self:
             tables.append(self._by_class("Decisions", "decided", self["decisions"]))
@@ -110,7 +110,7 @@ def score_table(scores: dict[str, Any], title: str) -> SummaryTable:
 
 def event_name(classes: Any) -> str:
     """What calibration is measured on."""
-    return f"the probability of {classes[1]}" if len(classes) == 2 else "the most probable class"
+    return str(classes[1]) if len(classes) == 2 else "the most probable class"
 
 
 def calibration_bins(found: ClassForecast) -> dict[str, list[Any]]:

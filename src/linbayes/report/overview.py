@@ -51,6 +51,8 @@ class Overview:
 
 def with_nulls(frame: pl.DataFrame) -> pl.DataFrame:
     """One spelling of a missing cell."""
+    if patterns := [name for name in frame.columns if re.fullmatch(r"\^.*\$", name)]:
+        raise InputError(f"Polars takes the name {listed(patterns)} for a pattern. Rename the column.")
     return frame.with_columns(column.fill_nan(None) for column in frame if column.dtype.is_float())
 
 
@@ -62,7 +64,7 @@ def describe(column: pl.Series) -> str:
     if values.dtype.is_numeric() or values.dtype.is_temporal():
         low, high = (short(end) for end in (values.min(), values.max()))
         return f"always {low}" if values.min() == values.max() else f"{low} to {high}"
-    counts = values.cast(pl.String).alias("level").value_counts()
+    counts = _as_text(values).alias("level").value_counts()
     common = counts.sort("count", "level", descending=[True, False])["level"]
     shown = ", ".join(clipped(level, 24) for level in common[:3])
     return shown if len(common) <= 3 else f"{shown} and {len(common) - 3:,} more"
@@ -136,8 +138,12 @@ def giveaways(table: pl.DataFrame, target: pl.Series, classify: bool) -> list[st
 
 
 def _ranks(column: pl.Series) -> Any:
-    column = column if column.dtype.is_numeric() or column.dtype.is_temporal() else column.cast(pl.String)
+    column = column if column.dtype.is_numeric() or column.dtype.is_temporal() else _as_text(column)
     return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
 
 
 def _words(name: str) -> list[str]:

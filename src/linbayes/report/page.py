@@ -112,7 +112,7 @@ def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any
             "chart": _figure(lambda ax: drawing.bars(ax, sizes, axis), _height(sizes)),
         }
     found = strongest_effects(model, level, MOST_EFFECTS)
-    axis = f"change in {'the log odds' if hasattr(model, 'classes_') else drawing.literal(target)}"
+    axis = f"change in {drawing.score_name(model, target)}"
     chart = _figure(lambda ax: drawing.effects(ax, found, axis), _height(found))
     return {
         "effects": found,

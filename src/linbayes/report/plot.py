@@ -14,7 +14,7 @@ from linbayes.core.typing import Array, Data, Seed
 from linbayes.decision.losses import LossTable
 from linbayes.decision.risk import risks
 from linbayes.report import drawing
-from linbayes.report.drawing import GUIDE, MAIN, PALETTE, Axes, literal
+from linbayes.report.drawing import Axes, literal
 from linbayes.report.effects import strongest_effects
 from linbayes.report.folds import Folds
 from linbayes.report.forecasts import classifies, forecast
@@ -37,7 +37,7 @@ def coefficients(
 ) -> Axes:
     """The `most` clearest coefficients and their intervals, per typical step in each column or per unit."""
     found = strongest_effects(model, level, most, scaled)
-    score = "log odds" if classifies(model) else literal(model.schema_.target or "y")
+    score = drawing.score_name(model, model.schema_.target or "y")
     step = "typical step" if scaled else "unit"
     return drawing.effects(_axes(ax), found, f"change in {score} per {step}, with {100 * level:g}% intervals")
 
@@ -74,7 +74,7 @@ def decision_regions(
     """The best class, or action under `loss`, over two numeric columns, with the others at typical values.
 
     Colour fades where the class is in doubt. For logistic regression, hatching marks where the posterior
-    leaves the decision itself open at this `level`.
+    leaves the decision itself in doubt at this `level`.
     """
     if not classifies(model):
         raise InputError("Decision regions need a classifier. For a regression, use prediction_band.")
@@ -83,33 +83,15 @@ def decision_regions(
     grid, classes = section.rows_at(across.ravel(), up.ravel()), model.classes_.tolist()
     p, table = model.predict_proba(grid), _table(loss, classes)
     chosen = risks(p, table).argmin(axis=1)
-    extent = (across.min(), across.max(), up.min(), up.max())
-    ax.imshow(_tints(chosen, p).reshape(*up.shape, 4), extent=extent, origin="lower", aspect="auto")
-    patch = require("matplotlib.patches", "plot").Patch
-    keys = []
-    for action in np.unique(chosen):
-        if (chosen != action).any():
-            ax.contour(across, up, (chosen == action).reshape(up.shape), [0.5], colors="0.2", linewidths=0.8)
-        if loss is not None or section.truth is None:
-            keys.append(patch(color=_colour(action), alpha=0.4, label=literal(table.actions[action])))
-    if hasattr(model, "sample_scores") and (unsettled := _unsettled(model, grid, table, chosen, level)).any():
-        hatching = ax.contourf(
-            across, up, unsettled.reshape(up.shape), [0.5, 1], colors="none", hatches=["//"]
+    named = loss is not None or section.truth is None  # else the points' legend names the colours
+    keys = drawing.regions(ax, across, up, chosen, p, table.actions) * named
+    if hasattr(model, "sample_scores"):
+        keys += drawing.hatching(ax, across, up, _in_doubt(model, grid, table, chosen, level), level)
+    if section.truth is not None:
+        keys += drawing.class_points(
+            ax, section.values, section.codes(classes), classes, coloured=loss is None
         )
-        hatching.set_edgecolor((0, 0, 0, 0.25))
-        keys.append(patch(fill=False, hatch="//", color=GUIDE, label=f"open at {100 * level:g}%"))
-    for code, name in enumerate(classes if section.truth is not None else []):
-        points = (values[section.codes(classes) == code] for values in section.values)
-        style = {"c": _colour(code)} if loss is None else {"c": str(0.1 + 0.9 * (code % 2))}
-        marker = "o^sDvP*X"[code % 8]
-        keys.append(
-            ax.scatter(
-                *points, s=16, marker=marker, edgecolors="k", linewidths=0.3, label=literal(name), **style
-            )
-        )
-    ax.legend(keys, [key.get_label() for key in keys])
-    ax.set(xlabel=literal(section.names[0]), ylabel=literal(section.names[1]))
-    return ax
+    return drawing.finished(ax, keys, *map(literal, section.names))
 
 
 def prediction_band(
@@ -132,32 +114,21 @@ def prediction_band(
     [along] = section.ranges(200)
     grid = section.rows_at(along)
     lower, upper = model.predict_interval(grid, level)
+    interval, across = f"{100 * level:g}% interval", literal(section.names[0])
     if hasattr(model, "predict_proba"):
-        p, classes = model.predict_proba(grid), model.classes_.tolist()
+        p, classes = model.predict_proba(grid), model.classes_
         shown = [1] if len(classes) == 2 else range(len(classes))
         keys = [
-            _band(ax, along, p[:, k], lower[:, k], upper[:, k], _colour(at), literal(classes[k]))
-            for at, k in enumerate(shown)
+            drawing.band(ax, along, p[:, k], lower[:, k], upper[:, k], literal(classes[k])) for k in shown
         ]
-        ax.set_ylabel(f"probability, with a {100 * level:g}% interval")
-    else:
-        keys = [
-            _band(
-                ax,
-                along,
-                model.predict(grid),
-                lower,
-                upper,
-                MAIN,
-                f"prediction and {100 * level:g}% interval",
-            )
-        ]
-        if section.truth is not None:
-            keys.append(ax.scatter(section.values[0], section.truth, s=9, c=GUIDE, label="observed"))
-        ax.set_ylabel(literal(section.target))
-    ax.legend(keys, [key.get_label() for key in keys])
-    ax.set_xlabel(literal(section.names[0]))
-    return ax
+        return drawing.finished(ax, keys, across, f"probability, with a {interval}")
+    keys = [drawing.band(ax, along, model.predict(grid), lower, upper, f"prediction and {interval}")]
+    if section.truth is not None:
+        label = "observed" if section.table.width == 1 else "observed, less the other columns' effects"
+        keys.append(
+            ax.scatter(*section.values, section.adjusted_truth(model), s=9, c=drawing.GUIDE, label=label)
+        )
+    return drawing.finished(ax, keys, across, literal(section.target))
 
 
 def learning_curve(
@@ -176,9 +147,10 @@ def learning_curve(
     rows = [np.count_nonzero(split.labelled & (split.turn < share)) * (1 - 1 / folds) for share in shares]
     mean, margin = densities.mean(axis=1), 2 * densities.std(axis=1, ddof=1) / np.sqrt(densities.shape[1])
     ax = _axes(ax)
-    line = _band(ax, rows, mean, mean - margin, mean + margin, _colour(len(ax.lines)), type(model).__name__)
-    line.set_marker("o")
+    drawing.band(ax, rows, mean, mean - margin, mean + margin, type(model).__name__).set_marker("o")
     ax.set(xscale="log", xlabel="training rows", ylabel="held-out log density")
+    ax.set_xticks(rows, [f"{count:,.0f}" for count in rows])
+    ax.set_xticks([], minor=True)
     ax.legend()
     return ax
 
@@ -195,7 +167,7 @@ def error_curve(error: Data, window: int = 100, *, label: str | None = None, ax:
     ax.plot(
         (np.arange(count) + 0.5) * window,
         decibels,
-        color=_colour(len(ax.lines)),
+        color=drawing.colour(len(ax.lines)),
         label=label and literal(label),
     )
     ax.set(xlabel="sample", ylabel="error power, dB")
@@ -208,32 +180,17 @@ def _axes(ax: Axes) -> Axes:
     return require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _colour(index: int) -> str:
-    return PALETTE[index % len(PALETTE)]
-
-
 def _table(loss: Any, classes: list[Any]) -> LossTable:
     mistakes = dict(zip(classes, 1 - np.eye(len(classes)), strict=True))
     return LossTable.of(mistakes if loss is None else loss, classes)
 
 
-def _band(ax: Axes, x: Any, middle: Array, lower: Array, upper: Array, colour: str, label: str) -> Any:
-    ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
-    return ax.plot(x, middle, color=colour, label=label)[0]
-
-
-def _tints(chosen: Array, p: Array) -> Array:
-    tints = require("matplotlib.colors", "plot").to_rgba_array(PALETTE)[chosen % len(PALETTE)]
-    tints[:, 3] = np.interp(p.max(axis=1), [1 / p.shape[1], 1], [0.06, 0.45])
-    return tints
-
-
-def _unsettled(model: Any, grid: pl.DataFrame, table: LossTable, chosen: Array, level: float) -> Array:
+def _in_doubt(model: Any, grid: pl.DataFrame, table: LossTable, chosen: Array, level: float) -> Array:
     """Where the posterior's draws give another decision more often than one tail of the interval allows."""
     from scipy.special import softmax
 
     agreeing, draws = np.zeros(len(chosen)), 400
-    for seed in range(draws // 100):
+    for seed in range(draws // 100):  # a hundred at a time bounds the memory
         for scores in model.sample_scores(grid, 100, random_state=seed):
             scores = scores.reshape(len(chosen), -1)
             scores = np.column_stack([0 * scores, scores]) if scores.shape[1] == 1 else scores

@@ -61,7 +61,7 @@ def split_target(X: Data, y: Data) -> tuple[Data, Data]:
         raise InputError(f"{y!r} can name a column only when X is a table. Pass the values as y.")
     [at], frame = find_columns([y], table.names), table.frame
     if isinstance(table, PolarsFrame):
-        return frame.drop(frame[:, at].name), frame[:, at]
+        return frame[:, [other for other in range(frame.width) if other != at]], frame[:, at]
     return frame.drop(columns=frame.columns[at]), frame.iloc[:, at]
 
 

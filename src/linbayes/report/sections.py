@@ -14,7 +14,7 @@ from linbayes.core.typing import Array, Data
 from linbayes.data.frames import as_frame
 from linbayes.data.reading import find_columns
 from linbayes.data.schema import positions, spelling
-from linbayes.data.targets import read_labels
+from linbayes.data.targets import read_labels, read_quantities
 from linbayes.report.overview import with_nulls
 from linbayes.report.rows import as_table, split_target
 
@@ -50,6 +50,13 @@ class Section:
         labels, codes = read_labels(self.truth)
         return positions(labels.tolist(), classes, loosely=True)[codes]
 
+    def adjusted_truth(self, model: Any) -> Array:
+        """Each row's residual, added to the prediction for a typical row at the same place."""
+        truth = read_quantities(self.truth)
+        if self.table.width == 1:
+            return truth
+        return truth - model.predict(self._as_given(self.table)) + model.predict(self.rows_at(*self.values))
+
     def ranges(self, points: int) -> list[Array]:
         ends = [(np.nanmin(values), np.nanmax(values)) for values in self.values]
         return [
@@ -58,12 +65,13 @@ class Section:
 
     def rows_at(self, *coordinates: Array) -> Data:
         typical = pl.DataFrame([_typical(column) for column in self.table])
-        rows = typical[np.zeros(len(coordinates[0]), int)].with_columns(
-            map(pl.Series, self.names, coordinates)
-        )
-        return (
-            rows if self.dimensions is None else coordinates[0] if self.dimensions == 1 else rows.to_numpy()
-        )
+        rows = typical[np.zeros(len(coordinates[0]), int)]
+        return self._as_given(rows.with_columns(map(pl.Series, self.names, coordinates)))
+
+    def _as_given(self, rows: pl.DataFrame) -> Data:
+        if self.dimensions is None:
+            return rows
+        return rows.to_numpy()[:, 0] if self.dimensions == 1 else rows.to_numpy()
 
 
 def _varying(table: pl.DataFrame, columns: Sequence[str | int] | None, count: int) -> list[str]:
