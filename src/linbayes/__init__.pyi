@@ -37,6 +37,7 @@ from .optimize.minimize import minimize as minimize
 from .report import plot as plot
 from .report.comparison import compare as compare
 from .report.evaluation import evaluate as evaluate
+from .report.onnx_export import to_onnx as to_onnx
 from .report.page import write_report as write_report
 from .report.predictions import write_predictions as write_predictions
 

@@ -90,9 +90,7 @@ class Design:
         dense = self._dense(block.numbers.toarray() if block.is_sparse else block.numbers, block)
         if not self.shares:
             return Rows(block, size, dense, slice(0, size))
-        slots = np.array(
-            [slot[codes] for slot, codes in zip(self._slots[extended], block.codes, strict=True)]
-        )
+        slots = np.array([slot[codes] for slot, codes in zip(self.slots(extended), block.codes, strict=True)])
         first = self.constant + 1
         if few:
             levels = np.zeros((size - first, len(block)))
@@ -101,6 +99,10 @@ class Design:
         starts = np.arange(0, slots.size + 1, len(slots), dtype=np.int32)
         levels = sparse.csr_array((np.ones(slots.size), slots.T.ravel(), starts), (len(block), size - first))
         return Rows(block, size, dense, slice(0, first), levels, slice(first, size))
+
+    def slots(self, extended: bool) -> list[Array]:
+        """For each category, the feature (counted from the first level) of each code, UNSEEN and MISSING."""
+        return self._slots[extended]
 
     def extend(self, values: Array, power: int = 1) -> Array:
         """Values by feature, with two more for each category: for an unseen level, the average over its levels,
@@ -151,7 +153,6 @@ class Design:
 
     @cached_property
     def _slots(self) -> tuple[list[Array], list[Array]]:
-        """For each category, the sparse column of each code, UNSEEN and MISSING; without and with extension."""
         plain, extended, first = [], [], self.constant + 1
         for index, (at, factor) in enumerate(zip(self.schema.category_at, self.factors, strict=True)):
             levels, extra = (

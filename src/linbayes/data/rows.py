@@ -76,7 +76,7 @@ class Rows:
         """
         xp, totals = namespace(self.dense), self.forms(variance)
         squares, own = self.dense**2, beside(variance[:, self.dense_at], self.dense)
-        others = (xp.clip(totals[k, :] - squares * own[k, :, None], 0.0) for k in range(len(variance)))
+        others = (xp.maximum(totals[k, :] - squares * own[k, :, None], 0.0) for k in range(len(variance)))
         dense = np.array(
             [to_host((squares / (1 + weights[k, :] * v)) @ weights[k, :]) for k, v in enumerate(others)]
         )

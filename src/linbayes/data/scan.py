@@ -40,7 +40,7 @@ class Scan:
     options: dict[str, Any]
     prepare: Callable[[Any], Any] | None = None  # applied to each Polars frame as it is read
 
-    def frames(self, types: dict[str, str] | None = None) -> Iterator[tuple[Any, int, str]]:
+    def frames(self, types: dict[str, Any] | None = None) -> Iterator[tuple[Any, int, str]]:
         """Polars frames in order, each with the number of rows before it in its file, and that file."""
         from linbayes.data.tables import read_batches
 
@@ -89,13 +89,13 @@ def lazy_frames(frame: Any) -> Iterator[tuple[Any, int, str]]:
         raise InputError(f"The lazy frame cannot be read: {error}") from error
 
 
-def cell_types(schema: Any) -> dict[str, str]:
+def cell_types(schema: Any) -> dict[str, Any]:
     """A fitted model's column types, in the words of `read_table`."""
     if schema is None or schema.names is None:
         return {}
     kinds = {name: schema.kind(at) for at, name in enumerate(schema.names)}
     for at, levels in schema.levels.items():
-        kinds[schema.name(at)] = "text" if all(isinstance(level, str) for level in levels) else "empty"
+        kinds[schema.name(at)] = list(levels) if all(isinstance(level, str) for level in levels) else "empty"
     return {name: kind for name, kind in kinds.items() if kind != "empty"}
 
 

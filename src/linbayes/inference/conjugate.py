@@ -20,8 +20,9 @@ from linbayes.inference.posterior import Posterior
 from linbayes.inference.roots import Root
 from linbayes.inference.scales import HELD, Prior
 
-# The noise's sd, in units of the target's, has a gamma prior: nearly Jeffreys' below 1, and proper.
-_NOISE_SHAPE, _NOISE_RATE = 0.1, 0.5
+# The prior of the noise's sd, in units of the target's, is an even mixture of two gammas (shape, rate): one nearly
+# Jeffreys', for precise data, and one around 1, without which a few rows and a shrunken fit understate the noise.
+_NOISE_PRIOR = ((0.1, 0.25), (1.5, 0.75))
 _LEAST_NOISE, _MOST_NOISE = 1e-13, 100
 _GRID = 96
 
@@ -115,10 +116,10 @@ class Conjugate:
         if last is not None and len(sd) and np.ptp(ratio := sd / last.sd) < 1e-12 * ratio[0]:
             return last._replace(sd=sd, values=last.values * ratio[0])  # a shared scale turns nothing
         scaled, target = self.below[:, :-1] * sd, self.below[:, -1]
-        order = np.argsort(
-            -np.linalg.norm(scaled, axis=0), kind="stable"
-        )  # keeps small singular values accurate
+        lengths = np.linalg.norm(self.root.matrix[:, self.proper], axis=0) * sd
+        order = np.argsort(-lengths, kind="stable")  # keeps small singular values accurate
         left, values, vectors = np.linalg.svd(scaled[:, order], full_matrices=False)
+        values[values < 1e-14 * (abs(vectors) @ lengths[order])] = 0  # rounding, not data
         along = target @ left
         rest = float(((target - left @ along) ** 2).sum())
         self.spectrum = _Spectrum(sd, values, vectors[:, np.argsort(order)], along, rest)
@@ -141,13 +142,13 @@ class Conjugate:
         low, high = np.log(_LEAST_NOISE), np.log(_MOST_NOISE)
         for _ in range(12):
             grid, spacing = np.linspace(low, high, _GRID, retstep=True)
-            variances, rate = (self.unit * np.exp(grid)) ** 2, grid + np.log(_NOISE_RATE)
-            joint = self._log_likelihood(spectrum, variances) + _NOISE_SHAPE * rate - np.exp(rate)
+            variances = (self.unit * np.exp(grid)) ** 2
+            joint = self._log_likelihood(spectrum, variances) + _log_noise_prior(grid)
             first, last = np.flatnonzero(joint >= joint.max() - 35)[[0, -1]]
             if last - first > _GRID / 3:
                 break
             low, high = grid[max(first - 1, 0)], grid[min(last + 1, _GRID - 1)]
-        return variances, joint + np.log(spacing) - gammaln(_NOISE_SHAPE)
+        return variances, joint + np.log(spacing)
 
     def _mixture(self, spectrum: _Spectrum) -> _Mixture:
         variances, joint = self._noise_grid(spectrum)
@@ -171,3 +172,11 @@ class Conjugate:
         return Noise(
             np.array([max(squares / freedom, (1e-30 * self.unit) ** 2)]), np.ones(1), freedom=freedom
         )
+
+
+def _log_noise_prior(log_sd: Array) -> Array:
+    parts = (
+        shape * (log_sd + np.log(rate)) - rate * np.exp(log_sd) - gammaln(shape)
+        for shape, rate in _NOISE_PRIOR
+    )
+    return np.logaddexp(*parts) - np.log(2)

@@ -35,19 +35,24 @@ def axes(dimensions: int) -> Rule:
 
 
 @cache
-def sobol(dimensions: int, points: int) -> Rule:
-    """Sobol's points and their mirror images, whitened so that the rule is exact for cubics."""
+def sobol(dimensions: int, points: int, stretch: float = 1.0) -> Rule:
+    """Sobol's points and their mirror images, whitened so that the rule is exact for cubics.
+
+    `stretch` spreads the points into the tails, and the weights make up for it.
+    """
     from scipy.stats import qmc
 
     half = max(points, 1 << (8 * dimensions - 1).bit_length()) // 2
-    nodes = ndtri(qmc.Sobol(dimensions, rng=0).random(half)).T
-    nodes = np.hstack([nodes, -nodes])
-    return whitened(nodes.T).T, np.full(2 * half, 0.5 / half)
+    nodes = stretch * ndtri(qmc.Sobol(dimensions, rng=0).random(half))
+    nodes = np.vstack([nodes, -nodes])
+    weights = np.exp((nodes**2).sum(axis=1) * (stretch**-2 - 1) / 2)
+    weights /= weights.sum()
+    return whitened(nodes, weights).T, weights
 
 
-def whitened(draws: Array) -> Array:
+def whitened(draws: Array, weights: Array | None = None) -> Array:
     """The nearest draws, one a row, whose second moments are exactly the identity's."""
-    values, vectors = np.linalg.eigh(draws.T @ draws / len(draws))
+    values, vectors = np.linalg.eigh(draws.T * (1 / len(draws) if weights is None else weights) @ draws)
     return draws @ (vectors / np.sqrt(values)) @ vectors.T
 
 

@@ -21,6 +21,7 @@ from linbayes.inference.sites import Scores, Sites, rules
 _MOST_SKEW = 0.15  # moves the end of a 95% interval by 0.07 sd
 _MOST_SHIFT = 0.04  # sds
 _SAMPLED_SKEW = 0.25
+_SHIFT_OF_NOISE = (0.025, 0.05)
 _FEW_NODES = 400_000  # evaluations a sweep, below which every row gets a site
 _MOST_NODES = 1e8
 
@@ -98,17 +99,22 @@ def _sampled(
     cumulants: partial[Array],
     worst: sampling.Worst,
 ) -> tuple[Gaussian, Array, Array]:
-    """The Gaussian with the draws' covariance, and what the draws add to each reported variance and cumulant."""
+    """The Gaussian with the draws' moments, and what the draws add to each reported variance and cumulant."""
     sites = worst.bulk()
     directions, draws = sampling.sample(sites, design, likelihood, gaussian)
-    draws -= draws.mean(axis=0)
+    draws -= (shift := draws.mean(axis=0))
     excess = draws.T @ draws / len(draws) - np.eye(draws.shape[1])
     white = np.eye(len(directions)) + directions @ excess @ directions.T
     along = directions.T @ loadings
     third = sum(((seen := some @ along) * seen * seen).sum(axis=0) for some in np.split(draws, 32)) / len(
         draws
     )
-    spread = Gaussian(gaussian.mean, gaussian.factor @ np.linalg.cholesky(white))
+    # The propagated mean is usually the better one, so the draws' takes over only beyond their own noise.
+    moved = abs(shift @ along / np.maximum(np.linalg.norm(loadings, axis=0), 1e-75)).max()
+    shift *= np.interp(moved, _SHIFT_OF_NOISE, (0, 1))
+    spread = Gaussian(
+        gaussian.mean + gaussian.factor @ (directions @ shift), gaussian.factor @ np.linalg.cholesky(white)
+    )
     return spread, (along * (excess @ along)).sum(axis=0), third - cumulants(sites)
 
 

@@ -24,7 +24,7 @@ Energy = Callable[[Array], tuple[Array, Array]]  # of positions, one a row: valu
 
 _MOST_SCORES = 1200  # rows × scores evaluated exactly
 _MOST_DIRECTIONS = 200
-_CHAINS, _WARM_UP, _DRAWS = 2048, 2, 4
+_CHAINS, _WARM_UP, _DRAWS = 2048, 4, 4
 _TILE = 1 << 15
 
 
@@ -46,7 +46,7 @@ class Worst:
     def bulk(self) -> Sites:
         """Those that hold nearly all of the misfit."""
         misfit = self.sites.misfit
-        last = min(np.searchsorted(np.cumsum(misfit), 0.99 * misfit.sum()), len(misfit) - 1)
+        last = min(np.searchsorted(np.cumsum(misfit), 0.999 * misfit.sum()), len(misfit) - 1)
         return self.sites.take(np.flatnonzero(misfit >= misfit[last] * (1 - 1e-6)))
 
 

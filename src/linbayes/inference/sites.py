@@ -183,7 +183,10 @@ def rules(scores: int) -> list[tuple[float, cubature.Rule]]:
             (np.inf, cubature.trapezoid(281)),
         ]
     least = max(64, 1 << (4 * scores**2 - 1).bit_length())
-    return [(1, cubature.sobol(scores, least)), (np.inf, cubature.sobol(scores, max(512, 2 * least)))]
+    return [
+        (1, cubature.sobol(scores, least)),
+        (np.inf, cubature.sobol(scores, max(512, 2 * least), 1 + 0.7 / scores**0.5)),
+    ]
 
 
 def _monomials(nodes: Array) -> Array:

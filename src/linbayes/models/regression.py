@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -146,7 +147,7 @@ class Regression(Estimator):
         A number counts from its training mean (from zero, if it is mostly zero), and a level from the average level.
         """
         fit = self._fitted
-        predictor, basis = fit.predictor, fit.basis
+        predictor, basis = replace(fit.predictor, gaussian=fit.posterior.gaussian), fit.basis
 
         def cells(block: Block) -> Array:
             rows, columns, parts = predictor.contributions(block)

@@ -1,0 +1,163 @@
+"""`lb.to_onnx`: a regression's columns, scores and uncertainty as a float64 graph."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import erfcx
+
+from linbayes.core.errors import InputError, LimitError
+from linbayes.core.typing import Array
+from linbayes.data.design import Design
+from linbayes.data.rows import pair_index
+from linbayes.inference import sigmoid, softmax_average
+from linbayes.inference.predictor import Predictor
+from linbayes.models.linear import BayesianLinearRegression
+from linbayes.models.logistic import BayesianLogisticRegression
+from linbayes.report.onnx_graph import Graph, Value, onnx
+
+_MOST_BYTES = 1 << 30  # a protocol buffer holds 2 GiB
+
+
+def to_onnx(model: Any) -> Any:
+    """An `onnx.ModelProto` that predicts as the model does.
+
+    A model of numbers fitted on an array takes `X`, float64 (rows, columns). Any other takes one (rows, 1) input
+    a column: float64 with NaN for missing (dates as days since 1970), or text with "" for missing.
+    A classifier gives `probabilities`, `score` and `score_sd`; a linear regression, `mean` and `sd`.
+    """
+    if not isinstance(model, BayesianLogisticRegression | BayesianLinearRegression):
+        raise InputError(f"Only logistic and linear regression export to ONNX; got {type(model).__name__}.")
+    fit, graph = model._fitted, Graph()
+    if fit.predictor.cov.nbytes > _MOST_BYTES:
+        raise LimitError(
+            f"The covariance takes {fit.predictor.cov.nbytes:,} bytes; ONNX holds {_MOST_BYTES:,}."
+        )
+    mean, cov = _scores(_features(graph, fit.design), fit.predictor)
+    if isinstance(model, BayesianLinearRegression):
+        sd = (cov.sum(2).sum(1).op("Max", 0.0) + fit.posterior.noise.variance).op("Sqrt")
+        return graph.model({"mean": (mean.sum(1), ["rows"]), "sd": (sd, ["rows"])}, {})
+    basis, scores = fit.basis, mean @ fit.basis.T
+    variance = ((cov @ basis.T) * basis.T).sum(1).op("Max", 0.0)
+    if fit.design.baseline:
+        proba = (scores if len(basis) > 1 else scores * [0.0, 1.0]).op("Softmax", axis=1)
+    else:
+        proba = _softmax_average(mean, cov, basis) if len(basis) > 1 else _sigmoid_average(mean, variance)
+    outputs = {
+        "probabilities": (proba, ["rows", len(model.classes_)]),
+        "score": (scores, ["rows", len(basis)]),
+        "score_sd": (variance.op("Sqrt"), ["rows", len(basis)]),
+    }
+    return graph.model(outputs, {"classes": json.dumps(model.classes_.tolist(), default=str)})
+
+
+@dataclass
+class _Features:
+    dense: Value  # (rows, features up to the constant)
+    width: int
+    levels: list[Value]  # for each category, the feature of each row: (rows,)
+
+    def times(self, matrix: Array, squared: bool = False) -> Value:
+        product = (self.dense * self.dense if squared else self.dense) @ matrix[: self.width]
+        whole = self.dense.graph.op("Identity", matrix) if self.levels else None
+        return sum((whole.take(level, 0) for level in self.levels if whole), product)
+
+
+def _features(graph: Graph, design: Design) -> _Features:
+    schema, types, levels = design.schema, onnx.TensorProto, []
+    if schema.names is None and not schema.kinds:
+        numbers = first = graph.input("X", types.DOUBLE, ["rows", schema.width])
+    else:
+        used = sorted([*schema.number_at.tolist(), *schema.category_at])
+        kinds = {at: types.STRING if at in schema.levels else types.DOUBLE for at in used}
+        columns = {
+            at: graph.input(schema.name(at) or f"x{at}", kind, ["rows", 1]) for at, kind in kinds.items()
+        }
+        first = columns[used[0]]
+        if len(schema.number_at):
+            numbers = graph.op("Concat", *(columns[at] for at in schema.number_at), axis=1)
+        for at, slots in zip(schema.category_at, design.slots(extended=True), strict=True):
+            *known, unseen, missing = (slots + design.constant + 1).tolist()
+            keys = {"": missing} | dict(zip(map(str, schema.levels[at]), known, strict=True))
+            lookup = {
+                "keys_strings": list(keys),
+                "values_int64s": list(keys.values()),
+                "default_int64": unseen,
+            }
+            levels.append(columns[at].op("LabelEncoder", domain="ai.onnx.ml", **lookup).op("Squeeze", [1]))
+    parts = [graph.op("Expand", 1.0, graph.op("Concat", first.op("Shape", end=1), [1], axis=0))]
+    if len(schema.number_at):
+        gaps = graph.op("Not", numbers.op("Equal", numbers))
+        indicators = (
+            [gaps.take(design.indicated, 1).op("Cast", to=types.DOUBLE)] if len(design.indicated) else []
+        )
+        parts = [gaps.op("Where", design.fill, numbers) - design.centre, *indicators, *parts]
+    return _Features(graph.op("Concat", *parts, axis=1), design.constant + 1, levels)
+
+
+def _scores(features: _Features, predictor: Predictor) -> tuple[Value, Value]:
+    """Means (rows, scores) and covariances (rows, scores, scores)."""
+    mean, cov = features.times(predictor.coef.T), predictor.cov
+    if cov.ndim == 2:
+        return mean, features.times(cov.T, squared=True).new_axis(2) * np.eye(predictor.scores)
+    pairs, size, _ = cov.shape
+    halves = features.times(cov.transpose(1, 2, 0).reshape(size, -1)).op("Reshape", [-1, size, pairs])
+    forms = (halves.take(np.arange(features.width), 1) * features.dense.new_axis(2)).sum(1)
+    for level in features.levels:
+        forms += halves.op("GatherND", level.new_axis(1), batch_dims=1)
+    return mean, forms.take(pair_index(predictor.scores), 1)
+
+
+def _sigmoid_average(mean: Value, variance: Value) -> Value:
+    """As `inference.sigmoid` does it."""
+    graph, near = mean.graph, -mean.op("Abs")
+    shifted = near + variance * 0.5
+    centre = shifted.op("Less", 0.0).op("Where", -near - variance, near)
+    z = centre / (variance + np.array(sigmoid.PROBIT_VARIANCES)).op("Sqrt")
+    lesser = (_normal_cdf(z) @ np.array(sigmoid.PROBIT_WEIGHTS)[:, None]) * shifted.op("Min", 0.0).op("Exp")
+    pair = [lesser, -lesser + 1.0]
+    return mean.op("Less", 0.0).op(
+        "Where", graph.op("Concat", *pair[::-1], axis=1), graph.op("Concat", *pair, axis=1)
+    )
+
+
+def _normal_cdf(z: Value) -> Value:
+    """Runtimes lack Erf in float64. e^(x²) erfc(x) is smooth in t = 1 / (1 + x/3), so a polynomial has 10 digits."""
+    grid = (np.polynomial.chebyshev.chebpts1(64) + 1) / 2
+    powers = np.polynomial.polynomial.polyfit(grid, erfcx(3 / grid - 3) / grid, 14)
+    x = z.op("Abs") / np.sqrt(2)
+    t = (x / 3.0 + 1.0).op("Reciprocal")
+    series = t * powers[-1]
+    for power in powers[-2::-1]:
+        series = (series + power) * t
+    tail = series * (-(x * x)).op("Exp") * 0.5
+    return z.op("Less", 0.0).op("Where", tail, -tail + 1.0)
+
+
+def _softmax_average(mean: Value, cov: Value, basis: Array) -> Value:
+    """As `inference.softmax_average` does it: each row is given to the rule for its variance."""
+    root = _cholesky(cov, basis.shape[1])
+    total, logits = (root * root).sum(2).sum(1), mean @ basis.T
+    loadings, proba, floor = root.op("Transpose", perm=[0, 2, 1]) @ basis.T, logits, -1.0
+    for limit, (nodes, _) in softmax_average.rules(basis.shape[1]):
+        within = total.op("Greater", floor).op("And", total.op("LessOrEqual", float(limit)))
+        rows, floor = within.op("NonZero").op("Squeeze", [0]), float(limit)
+        draws = mean.graph.op("MatMul", nodes.T, loadings.take(rows, 0)) + logits.take(rows, 0).new_axis(1)
+        proba = proba.op(
+            "ScatterND", rows.new_axis(1), draws.op("Softmax", axis=2).sum(1) / float(nodes.shape[1])
+        )
+    return proba
+
+
+def _cholesky(cov: Value, size: int) -> Value:
+    """With the floor of `cubature.cholesky`."""
+    trace = (cov * np.eye(size)).sum(2).sum(1)
+    rest, columns = cov + (trace * 1e-10 + 1e-12).new_axis(1).new_axis(2) * np.eye(size), []
+    for j in range(size):
+        column = rest.take([j], 2) * np.tri(size)[:, [j]]
+        columns.append(column / column.take([j], 1).op("Sqrt"))
+        rest -= columns[-1] * columns[-1].op("Transpose", perm=[0, 2, 1])
+    return cov.graph.op("Concat", *columns, axis=2)

@@ -1,0 +1,85 @@
+"""A thin way to write ONNX graphs as expressions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.errors import require
+
+onnx = require("onnx", "onnx")
+
+
+@dataclass(eq=False)
+class Graph:
+    nodes: list[Any] = field(default_factory=list)
+    constants: list[Any] = field(default_factory=list)
+    inputs: list[Any] = field(default_factory=list)
+
+    def input(self, name: str, kind: int, shape: list[Any]) -> Value:
+        self.inputs.append(onnx.helper.make_tensor_value_info(name, kind, shape))
+        return Value(self, name)
+
+    def op(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+        names = [each.name if isinstance(each, Value) else self._constant(each) for each in inputs]
+        self.nodes.append(onnx.helper.make_node(operator, names, [f"/{len(self.nodes)}"], **attributes))
+        return Value(self, self.nodes[-1].output[0])
+
+    def model(self, outputs: dict[str, tuple[Value, list[Any]]], metadata: dict[str, str]) -> Any:
+        helper, taken, declared = onnx.helper, {each.name for each in self.inputs}, []
+        for name, (value, shape) in outputs.items():
+            while name in taken:  # a column may have the same name
+                name += "_"
+            self.nodes.append(helper.make_node("Identity", [value.name], [name]))
+            declared.append(helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, shape))
+        graph = helper.make_graph(self.nodes, "linbayes", self.inputs, declared, self.constants)
+        opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 2)]
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=8, producer_name="linbayes")
+        helper.set_model_props(model, metadata)
+        return model
+
+    def _constant(self, value: Any) -> str:
+        self.constants.append(
+            onnx.numpy_helper.from_array(np.asarray(value), f"/constant/{len(self.constants)}")
+        )
+        return self.constants[-1].name
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor in a graph. Numbers beside it must be floats, since ONNX converts nothing."""
+
+    graph: Graph
+    name: str
+
+    def op(self, operator: str, *others: Any, **attributes: Any) -> Value:
+        return self.graph.op(operator, self, *others, **attributes)
+
+    def sum(self, axis: int) -> Value:
+        return self.op("ReduceSum", [axis], keepdims=0)
+
+    def take(self, index: Any, axis: int) -> Value:
+        return self.op("Gather", index, axis=axis)
+
+    def new_axis(self, axis: int) -> Value:
+        return self.op("Unsqueeze", [axis])
+
+    def __add__(self, other: Any) -> Value:
+        return self.op("Add", other)
+
+    def __sub__(self, other: Any) -> Value:
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Any) -> Value:
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Any) -> Value:
+        return self.op("Div", other)
+
+    def __matmul__(self, other: Any) -> Value:
+        return self.op("MatMul", other)
+
+    def __neg__(self) -> Value:
+        return self.op("Neg")

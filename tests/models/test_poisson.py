@@ -1,0 +1,40 @@
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from scipy.special import digamma, polygamma
+
+import linbayes as lb
+
+Model = lb.BayesianPoissonRegression
+
+
+def test_flat_prior_with_an_offset_matches_statsmodels():
+    random = np.random.default_rng(0)
+    X, offset = random.normal(size=(300, 2)), random.uniform(8, 11, 300)
+    y = random.poisson(np.exp(X @ [0.5, -0.3] - 9 + offset))
+    peer = sm.GLM(y, sm.add_constant(X, prepend=False), sm.families.Poisson(), offset=offset).fit(tol=1e-13)
+    frame = pl.DataFrame(X, ["a", "b"]).with_columns(time=offset, y=y)
+    for data, target, shift in [(X, y, offset), (frame, "y", "time")]:
+        model = Model(prior=None).fit(data, target, offset=shift)
+        assert_allclose(model.posterior_.mean, peer.params, rtol=1e-8)
+        assert_allclose(model.posterior_.sd, peer.bse, rtol=1e-6)
+        assert_allclose(model.predict(data, offset=shift), peer.fittedvalues, rtol=1e-7)
+        assert_allclose(
+            np.array(model.predict_interval(data, offset=shift)).T,
+            peer.get_prediction(peer.model.exog, offset=offset).conf_int(),
+            rtol=1e-6,
+        )
+
+
+def test_the_default_posterior_of_a_rate_is_log_gamma():
+    y = np.array([0, 1, 0, 2, 0, 0, 1, 0])
+    model = Model().fit(np.ones((8, 1)), y)
+    assert model.intercept_ == pytest.approx(digamma(4) - np.log(8), abs=0.01)
+    assert model.intercept_sd_ == pytest.approx(np.sqrt(polygamma(1, 4)), rel=0.03)
+
+
+def test_negative_counts_are_refused():
+    with pytest.raises(lb.InputError, match="negative"):
+        Model().fit([[0], [1]], [1, -1])
