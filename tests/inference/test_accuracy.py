@@ -88,6 +88,16 @@ def test_softmax_evidence_against_quadrature():
     )
 
 
+def test_probabilities_with_more_columns_than_rows():
+    """Orthogonal rows and no intercept leave each score its own one-dimensional posterior."""
+    model = Model(lb.Normal(2.5), fit_intercept=False).fit(6 * np.eye(12, 20), np.arange(12) % 2)
+    scores = np.linspace(-90, 90, 4001)
+    mass = np.exp(log_prior(scores / 6)) * expit(scores)
+    assert_allclose(
+        model.predict_proba(6 * np.eye(12, 20)).max(axis=1), mass @ expit(scores) / mass.sum(), atol=0.015
+    )
+
+
 def test_a_level_seen_eight_times_among_many_rows():
     random = np.random.default_rng(0)
     X = np.column_stack([np.arange(300_000) < 8, random.normal(size=(300_000, 2))])

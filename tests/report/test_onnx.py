@@ -81,6 +81,15 @@ def test_tables(model, classes, levels):
     check(model, new, {name: np.asarray(column)[:, None] for name, column in cells.items()})
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_model_that_predicts_from_draws(classes):
+    X = np.random.default_rng(0).normal(size=(60, 25))
+    model = Logistic(lb.Normal(3)).fit(X[:20], np.arange(20) % classes)
+    assert "and the predictions" in model.summary()
+    check(model, X, {"X": X})
+    check(model, 0 * X[:1], {"X": 0 * X[:1]})
+
+
 def test_the_command(tmp_path, capsys):
     from linbayes.cli import main
 

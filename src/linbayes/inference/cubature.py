@@ -78,6 +78,12 @@ def inverse(matrices: Array) -> Array:
 
 
 def spread_out(mean: Array, root: Array, nodes: Array) -> Array:
-    """mean + root · node, from (rows, scores) and (rows, scores, scores) to (scores, points, rows)."""
-    ones = np.ones((1, nodes.shape[1]))
-    return np.vstack([nodes, ones]).T @ np.concatenate([root, mean[..., None]], axis=2).transpose(1, 2, 0)
+    """mean + root · node, from (rows, scores) and (rows, scores, dimensions) to (scores, points, rows).
+
+    The longer of the last two axes is made the contiguous one, which is what NumPy's loops run along.
+    """
+    if nodes.shape[1] <= len(mean):
+        return nodes.T @ root.transpose(1, 2, 0) + mean.T[:, None]
+    spread = (root.transpose(1, 0, 2).reshape(-1, len(nodes)) @ nodes).reshape(*mean.T.shape, -1)
+    spread += mean.T[..., None]
+    return spread.mT

@@ -48,7 +48,8 @@ def _maximise(base: Prior, scaled: Array, groups: Array, spread: float, solve: S
         prior = at(u)
         mean, variance = (each.reshape(base.scores, -1)[:, scaled] for each in solve(prior))
         size = np.bincount(groups, ((mean / prior.sd[scaled]) ** 2).sum(axis=0))
-        determined = np.bincount(groups, np.maximum(1 - variance / prior.sd[scaled] ** 2, 0).sum(axis=0))
+        shares = np.maximum(1 - variance / prior.sd[scaled] ** 2, 0)
+        determined = np.bincount(groups, shares.sum(axis=0))
         omega = wrightomega(np.log(twice * size + 1e-300) + twice * determined + 2 * u)
         step = (omega - twice * determined) / 2 - u
         stride = 1.0
@@ -60,4 +61,8 @@ def _maximise(base: Prior, scaled: Array, groups: Array, spread: float, solve: S
         last, u = (u, step), u + np.clip(stride * step, -2, 2)
         if np.sqrt(np.mean(step**2)) < _TOLERANCE:
             break
+    if len(u) == 1:
+        # The scale is uncertain, with var u ≈ 1 / (2 Σ share² + 1 / spread²). Its mode would make intervals too
+        # narrow, so the prior gets the average variance instead: E e^(2u) = e^(2 (mode + var u)).
+        u += 1 / (2 * (shares**2).sum() + spread**-2)
     return at(u), np.exp(u)

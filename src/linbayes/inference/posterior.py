@@ -13,6 +13,7 @@ from linbayes.core.gaussian import Gaussian, tail
 from linbayes.core.records import record
 from linbayes.core.typing import Array, Seed
 from linbayes.data.contrasts import Contrasts
+from linbayes.inference.draws import Draws
 from linbayes.inference.noise import Noise
 
 
@@ -27,6 +28,7 @@ class Posterior:
     # moments predicts worse than expectation propagation's, which is kept here where the two differ.
     predictive: Gaussian | None = None
     skewness: Array | None = None  # of each reported coefficient
+    draws: Draws | None = None  # around `predictive`, where even that predicts poorly
     noise: Noise | None = None
 
 

@@ -19,6 +19,7 @@ from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
 from linbayes.data.rows import Rows, pair_index, pairs
 from linbayes.inference import cubature
+from linbayes.inference.draws import Draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Predictor:
     design: Design
     gaussian: Gaussian
     scores: int
+    draws: Draws | None = None
 
     def __post_init__(self) -> None:
         check_shapes(posterior=(self.gaussian.mean, (self.scores * self.design.size,)))
@@ -79,6 +81,7 @@ class Predictor:
         design = self.design
         if (
             self.scores > 1
+            or self.draws is not None
             or self.gaussian.is_diagonal
             or design.baseline
             or design.size > design.schema.width + 1
@@ -116,6 +119,19 @@ class Predictor:
         if self.gaussian.is_diagonal:
             return mean, np.sqrt(forms)[:, None] * np.eye(self.scores)
         return mean, cubature.cholesky(forms[:, pair_index(self.scores)])
+
+    @cached_property
+    def directions(self) -> Array:
+        """Those of the draws: (scores × directions, extended features)."""
+        assert self.draws is not None
+        return self.design.extend(self.draws.directions.reshape(-1, self.design.size))
+
+    def drawn(self, block: Block) -> tuple[Array, Array]:
+        """Means (rows, scores), and what multiplies the nodes of the draws."""
+        assert self.draws is not None
+        mean, root = self.joint(block)
+        along = to_host(self.rows(block).scores(self.directions)).T.reshape(len(block), self.scores, -1)
+        return mean, self.draws.roots(along, root)
 
     def extended_draws(self, draws: Array, random: np.random.Generator) -> Array:
         """(draws × scores, extended features)."""

@@ -44,10 +44,10 @@ class Tilted(NamedTuple):
     """For some rows, the posterior with the row's site replaced by its likelihood, on whitened nodes."""
 
     at: Array
-    nodes: Array  # (scores, points)
+    rule: cubature.Rule
+    loss: Array  # (points, rows)
     chances: Array  # (points, rows)
     log_mass: Array
-    misfit: Array  # the variance of ln(likelihood / site): what no parabola captures
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +59,7 @@ class Sites:
     value: Array
     slope: Array
     precision: Array
-    misfit: Array
+    misfit: Array  # the squared distance from the tilted distribution to the Gaussian
 
     @classmethod
     def laplace(cls, block: Block, likelihood: Likelihood, centre: Array) -> Sites:
@@ -113,25 +113,22 @@ class Sites:
             [_times(root.mT, self.slope), _product(root.mT, self.precision, root).reshape(len(self), -1) / 2]
         )
         for at, (nodes, weights) in cubature.tiers(np.einsum("nab,nab->n", root, root), rules(root.shape[1])):
-            log_ratio = _monomials(nodes).T @ terms[at].T
-            log_ratio -= likelihood.loss(cubature.spread_out(self.centre[at], root[at], nodes), target[at])
-            log_ratio *= power[at]
+            loss = likelihood.loss(cubature.spread_out(self.centre[at], root[at], nodes), target[at])
+            log_ratio = (_monomials(nodes).T @ terms[at].T - loss) * power[at]
             log_ratio -= (peak := log_ratio.max(axis=0))
             chances = np.exp(log_ratio) * weights[:, None]
             chances /= (mass := chances.sum(axis=0))
-            misfit = (
-                np.einsum("gn,gn,gn->n", chances, log_ratio, log_ratio)
-                - np.einsum("gn,gn->n", chances, log_ratio) ** 2
-            )
-            yield Tilted(at, nodes, chances, peak + np.log(mass), misfit)
+            yield Tilted(at, (nodes, weights), loss, chances, peak + np.log(mass))
 
     def updated(self, likelihood: Likelihood, cov: Array, damping: float) -> Sites:
         """Each site moves to give the posterior the tilted distribution's mean and covariance."""
         root, (count, scores) = cubature.cholesky(cov), self.centre.shape
         moments, log_mass, misfit = np.empty((count, scores + scores**2)), np.empty(count), np.empty(count)
         for tilted in self.tilted(likelihood, root):
-            moments[tilted.at] = (_monomials(tilted.nodes) @ tilted.chances).T
-            log_mass[tilted.at], misfit[tilted.at] = tilted.log_mass, tilted.misfit
+            nodes, weights = tilted.rule
+            moments[tilted.at] = (_monomials(nodes) @ tilted.chances).T
+            log_mass[tilted.at] = tilted.log_mass
+            misfit[tilted.at] = abs(tilted.chances - weights[:, None]).sum(axis=0) ** 2
         mean, power = moments[:, :scores], self.power
         spread = moments[:, scores:].reshape(cov.shape) - mean[:, None] * mean[..., None]
         spread_root = cubature.cholesky(spread)
@@ -145,31 +142,6 @@ class Sites:
         )
         precision = np.maximum(precision, 0) if scores == 1 else precision
         return Sites(self.block, self.centre, value, slope, precision, misfit * self.weight / power)
-
-    def third_cumulants(self, likelihood: Likelihood, rows: Rows, cov: Array, links: Array) -> Array:
-        """To first order, each row adds its tilted third cumulant, regressed on the quantity in question.
-
-        `links` is (scores, quantities, features): the covariances of the quantities with the coefficients.
-        """
-        root, (count, scores) = cubature.cholesky(cov), self.centre.shape
-        third = np.empty((count, scores, scores**2))
-        for tilted in self.tilted(likelihood, root):
-            gaps = tilted.nodes - (tilted.nodes @ tilted.chances).T[..., None]
-            squares = (gaps[:, None] * gaps[:, :, None]).reshape(len(gaps), scores**2, -1)
-            third[tilted.at] = (gaps * tilted.chances.T[:, None]) @ squares.mT
-        third *= (self.weight / self.power)[:, None, None]
-        unwhiten, step = cubature.inverse(root), max(1, (1 << 18) // (count * scores**2))
-        cumulants = []
-        for first in range(0, links.shape[1], step):
-            some = links[:, first : first + step]
-            shared = to_host(rows.scores(some.reshape(-1, rows.size))).reshape(scores, -1, count)
-            if scores == 1:
-                cumulants.append((shared[0] * shared[0] * shared[0]) @ (third * unwhiten**3).ravel())
-                continue
-            slopes = unwhiten @ shared.transpose(2, 0, 1)
-            squares = (slopes[:, None] * slopes[:, :, None]).reshape(count, scores**2, -1)
-            cumulants.append(np.einsum("nkc,nkc->c", third @ squares, slopes))
-        return np.concatenate(cumulants)
 
 
 @cache

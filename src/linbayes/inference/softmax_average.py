@@ -24,18 +24,30 @@ def log_average(mean: Array, root: Array, basis: Array) -> Array:
     """ln E softmax(basis · s), (rows, classes), for s with `mean` (rows, scores) and Cholesky factors `root`."""
     out = np.empty((len(mean), len(basis)))
     for at, (nodes, _) in cubature.tiers(np.einsum("nab,nab->n", root, root), rules(mean.shape[1])):
-        logits = cubature.spread_out(mean[at] @ basis.T, basis @ root[at], nodes)
-        logits -= logits.max(axis=0)
-        odds = np.exp(logits)
-        total = odds.sum(axis=0)
-        average = np.einsum("kgn,gn->kn", odds, 1 / total)
-        if average.min() > 1e-290:
-            out[at] = np.log(average / len(total)).T
-        else:
-            logits -= np.log(total)
-            peak = logits.max(axis=1)
-            out[at] = (peak + np.log(np.exp(logits - peak[:, None]).mean(axis=1))).T
+        out[at] = log_average_over(mean[at], root[at], basis, nodes)
     return out
+
+
+def log_average_over(mean: Array, root: Array, basis: Array, nodes: Array) -> Array:
+    """The same for s = mean + root · node, with each node equally likely."""
+    step = max(1, (1 << 18) // (len(basis) * nodes.shape[1]))
+    parts = (slice(first, first + step) for first in range(0, len(mean), step))
+    return np.concatenate(
+        [_log_mean_softmax(cubature.spread_out(mean[at] @ basis.T, basis @ root[at], nodes)) for at in parts]
+    )
+
+
+def _log_mean_softmax(logits: Array) -> Array:
+    """From (classes, points, rows) to (rows, classes)."""
+    logits -= logits.max(axis=0)
+    odds = np.exp(logits)
+    total = odds.sum(axis=0)
+    average = np.einsum("kgn,gn->nk", odds, 1 / total)
+    if average.min() > 1e-290:
+        return np.log(average / len(total))
+    logits -= np.log(total)
+    peak = logits.max(axis=1)
+    return (peak + np.log(np.exp(logits - peak[:, None]).mean(axis=1))).T
 
 
 def quantiles(mean: Array, root: Array, basis: Array, levels: list[float]) -> Array:

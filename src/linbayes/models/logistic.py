@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax, ndtri
 
 from linbayes.core.errors import InputError, listed
 from linbayes.core.gaussian import tail
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.moments import Survey
-from linbayes.inference import softmax_average
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.likelihoods.bernoulli import Bernoulli
 from linbayes.inference.likelihoods.softmax import Softmax
+from linbayes.inference.probabilities import probabilities, quantiles
 from linbayes.models.base import Classifier
 from linbayes.models.generalised import Generalised
 from linbayes.models.regression import RegressionFit
@@ -69,38 +69,14 @@ class BayesianLogisticRegression(Classifier, Generalised):
 
     def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Array, Array]:
         """Central intervals for the probabilities, each shaped like `predict_proba`."""
-        predictor, basis, levels = self._fitted.predictor, self._fitted.basis, [tail(level), 1 - tail(level)]
-
-        def bounds(block: Block) -> Array:
-            if len(basis) > 1:
-                return softmax_average.quantiles(*predictor.joint(block), basis, levels)
-            mean, variance = predictor.marginal(block)
-            return expit(
-                np.outer(mean, [-1, 1])[..., None] + np.outer(np.sqrt(variance), ndtri(levels))[:, None]
-            )
-
-        return self._bounds(X, bounds)
+        fit = self._fitted
+        return self._bounds(X, partial(quantiles, fit.predictor, fit.basis, [tail(level), 1 - tail(level)]))
 
     def _log_proba(self, block: Block) -> Array:
-        fit = self._fitted
-        if fit.design.baseline:
-            mean = fit.predictor.mean(block).T
-            return (
-                log_expit(mean * [-1, 1]) if len(fit.basis) == 1 else log_softmax(mean @ fit.basis.T, axis=1)
-            )
-        if len(fit.basis) > 1:
-            return softmax_average.log_average(*fit.predictor.joint(block), fit.basis)
-        from linbayes.inference.sigmoid import average
-
-        return average(*fit.predictor.marginal(block), True)
+        return probabilities(self._fitted.predictor, self._fitted.basis, block, logs=True)
 
     def _proba(self, block: Block) -> Array:
-        fit = self._fitted
-        if fit.design.baseline or len(fit.basis) > 1:
-            return super()._proba(block)
-        from linbayes.inference.sigmoid import average
-
-        return average(*fit.predictor.marginal(block), False)
+        return probabilities(self._fitted.predictor, self._fitted.basis, block, logs=False)
 
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
         classes: Array = survey.census.schema.classes

@@ -62,7 +62,10 @@ class RegressionFit:
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(
-            self.design, self.posterior.predictive or self.posterior.gaussian, self.basis.shape[1]
+            self.design,
+            self.posterior.predictive or self.posterior.gaussian,
+            self.basis.shape[1],
+            self.posterior.draws,
         )
 
 

@@ -13,8 +13,9 @@ from linbayes.core.errors import InputError, LimitError
 from linbayes.core.typing import Array
 from linbayes.data.design import Design
 from linbayes.data.rows import pair_index
-from linbayes.inference import sigmoid, softmax_average
+from linbayes.inference import draws, sigmoid, softmax_average
 from linbayes.inference.predictor import Predictor
+from linbayes.inference.probabilities import logits_of
 from linbayes.models.linear import BayesianLinearRegression
 from linbayes.models.logistic import BayesianLogisticRegression
 from linbayes.report.onnx_graph import Graph, Value, onnx
@@ -36,16 +37,19 @@ def to_onnx(model: Any) -> Any:
         raise LimitError(
             f"The covariance takes {fit.predictor.cov.nbytes:,} bytes; ONNX holds {_MOST_BYTES:,}."
         )
-    mean, cov = _scores(_features(graph, fit.design), fit.predictor)
+    features = _features(graph, fit.design)
+    mean, cov = _scores(features, fit.predictor)
     if isinstance(model, BayesianLinearRegression):
         sd = (cov.sum(2).sum(1).op("Max", 0.0) + fit.posterior.noise.variance).op("Sqrt")
         return graph.model({"mean": (mean.sum(1), ["rows"]), "sd": (sd, ["rows"])}, {})
     basis, scores = fit.basis, mean @ fit.basis.T
     variance = ((cov @ basis.T) * basis.T).sum(1).op("Max", 0.0)
     if fit.design.baseline:
-        proba = (scores if len(basis) > 1 else scores * [0.0, 1.0]).op("Softmax", axis=1)
+        proba = (mean @ logits_of(basis).T).op("Softmax", axis=1)
     else:
         proba = _softmax_average(mean, cov, basis) if len(basis) > 1 else _sigmoid_average(mean, variance)
+    if fit.predictor.draws is not None:
+        proba = _with_draws(proba, features, mean, cov, fit.predictor, logits_of(basis))
     outputs = {
         "probabilities": (proba, ["rows", len(model.classes_)]),
         "score": (scores, ["rows", len(basis)]),
@@ -140,16 +144,38 @@ def _normal_cdf(z: Value) -> Value:
 def _softmax_average(mean: Value, cov: Value, basis: Array) -> Value:
     """As `inference.softmax_average` does it: each row is given to the rule for its variance."""
     root = _cholesky(cov, basis.shape[1])
-    total, logits = (root * root).sum(2).sum(1), mean @ basis.T
-    loadings, proba, floor = root.op("Transpose", perm=[0, 2, 1]) @ basis.T, logits, -1.0
+    total, proba, floor = (root * root).sum(2).sum(1), mean @ basis.T, -1.0
     for limit, (nodes, _) in softmax_average.rules(basis.shape[1]):
-        within = total.op("Greater", floor).op("And", total.op("LessOrEqual", float(limit)))
-        rows, floor = within.op("NonZero").op("Squeeze", [0]), float(limit)
-        draws = mean.graph.op("MatMul", nodes.T, loadings.take(rows, 0)) + logits.take(rows, 0).new_axis(1)
-        proba = proba.op(
-            "ScatterND", rows.new_axis(1), draws.op("Softmax", axis=2).sum(1) / float(nodes.shape[1])
-        )
+        rows = _where(total.op("Greater", floor).op("And", total.op("LessOrEqual", float(limit))))
+        average = _average_over(mean.take(rows, 0), root.take(rows, 0), basis, nodes)
+        proba, floor = proba.op("ScatterND", rows.new_axis(1), average), float(limit)
     return proba
+
+
+def _with_draws(
+    proba: Value, features: _Features, mean: Value, cov: Value, predictor: Predictor, basis: Array
+) -> Value:
+    """As `inference.probabilities` does it."""
+    assert predictor.draws is not None
+    scores, count, _ = predictor.draws.directions.shape
+    wide = (cov * np.eye(scores)).sum(2).sum(1).op("Greater", draws.LEAST_VARIANCE)
+    rows = _where(wide.op("And", proba.op("ReduceMax", [1], keepdims=0).op("Less", 1 - draws.LEAST_DOUBT)))
+    along = features.times(predictor.directions.T).op("Reshape", [-1, scores, count]).take(rows, 0)
+    rest = cov.take(rows, 0) * draws.SLACK - along @ along.op("Transpose", perm=[0, 2, 1])
+    root = along.op("Concat", _cholesky(rest, scores), axis=2)
+    drawn = _average_over(mean.take(rows, 0), root, basis, predictor.draws.nodes)
+    return proba.op(
+        "ScatterND", rows.new_axis(1), drawn + (proba.take(rows, 0) - drawn) * draws.GAUSSIAN_SHARE
+    )
+
+
+def _average_over(mean: Value, root: Value, basis: Array, nodes: Array) -> Value:
+    logits = (root @ nodes + mean.new_axis(2)).op("Transpose", perm=[0, 2, 1]) @ basis.T
+    return logits.op("Softmax", axis=2).sum(1) / float(nodes.shape[1])
+
+
+def _where(condition: Value) -> Value:
+    return condition.op("NonZero").op("Squeeze", [0])
 
 
 def _cholesky(cov: Value, size: int) -> Value:
