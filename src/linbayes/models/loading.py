@@ -6,7 +6,14 @@ from typing import Any
 from linbayes.core.typing import FilePath
 from linbayes.storage import archive
 
-_MODULES = ("filters",)
+_MODULES = (
+    "filters",
+    "models.discriminant",
+    "models.linear",
+    "models.logistic",
+    "models.naive_bayes",
+    "models.poisson",
+)
 
 
 def load(path: FilePath) -> Any:

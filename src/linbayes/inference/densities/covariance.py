@@ -1,0 +1,82 @@
+"""From cross-products to covariances. Everything here is in units of each column's sd within classes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh, solve_triangular
+from scipy.special import gammaln
+
+from linbayes.core.errors import IdentifiabilityError, listed
+from linbayes.core.typing import Array
+from linbayes.inference.densities.base import ratio
+
+_SINGULAR = 1e-12
+_STRENGTHS = 2 ** np.arange(0, 16, 0.5)
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """An estimate, and the number of rows, real and imagined, that it rests on."""
+
+    matrix: Array
+    rows: float
+    imagined: float = 0.0
+
+    @classmethod
+    def likeliest(cls, products: Array, rows: float, names: Sequence[str], where: str) -> Covariance:
+        values, vectors = np.linalg.eigh(ratio(products, rows))
+        if (flat := values <= _SINGULAR * max(values.max(initial=0), ratio(1, rows) ** 2)).any():
+            involved = np.flatnonzero(np.abs(vectors[:, flat]).max(axis=1) > 1e-4)
+            raise IdentifiabilityError(
+                f"The covariance {where} is singular: {listed(names[at] for at in involved)} are constant "
+                'or collinear there, or the rows are too few. Use prior="auto", or leave columns out.'
+            )
+        return cls(products / rows, rows)
+
+    @classmethod
+    def posterior(cls, products: Array, freedom: float, guess: Array) -> Covariance:
+        """The mean under an inverse-Wishart prior whose own mean is `guess`."""
+        imagined = _strength(np.maximum(eigh(products, guess, eigvals_only=True), 0), freedom)
+        return cls((products + imagined * guess) / (freedom + imagined), freedom + imagined, imagined)
+
+    def whitener(self) -> Array:
+        """W, such that deviations @ W have the identity covariance."""
+        return solve_triangular(np.linalg.cholesky(self.matrix), np.eye(len(self.matrix)), lower=True).T
+
+
+def _strength(eigenvalues: Array, freedom: float) -> float:
+    """The prior's worth in rows: whichever, from one row to one a column, has the most marginal likelihood."""
+    width = len(eigenvalues)
+    m = _STRENGTHS[max(width, 1) >= _STRENGTHS, None]
+    before = (m + width + 1) / 2
+    after, steps = before + freedom / 2, np.arange(width) / 2
+    terms = (
+        gammaln(after - steps)
+        - gammaln(before - steps)
+        + before * np.log(m)
+        - after * np.log(m + eigenvalues)
+    )
+    return float(m[terms.sum(axis=1).argmax(), 0])
+
+
+def completed(products: Array, pairs: Array, rows: float) -> Array:
+    """The products that `rows` complete rows would have given.
+
+    Filling with means shrinks variances and correlations. Dividing each entry by its own count is consistent,
+    but need not be positive definite, so it may undercut the safe estimate only as far as the data allow.
+    """
+    count = np.diag(pairs)
+    if not len(count) or pairs.min() >= rows * (1 - 1e-12):
+        return products
+    safe = rows * ratio(products, np.sqrt(np.outer(count, count)))
+    safe += np.diag(np.where(count > 0, 0, rows))  # a column that the class never shows has the usual spread
+    values, vectors = np.linalg.eigh(safe)
+    kept = values > _SINGULAR * values.max()
+    root, inverse = vectors[:, kept] * values[kept] ** 0.5, vectors[:, kept] * values[kept] ** -0.5
+    relative, turn = np.linalg.eigh(inverse.T @ ratio(rows * products, pairs, safe) @ inverse)
+    noise = min(1.0, np.sqrt(len(count) / max(min(rows - count.mean(), pairs.mean()), 1e-9)))
+    root = root @ turn * np.sqrt(np.maximum(relative, noise))
+    return root @ root.T

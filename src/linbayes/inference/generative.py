@@ -1,0 +1,144 @@
+"""One generative classifier: p(x, class) is the class prior times the densities of independent groups of columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.arrays import to_host
+from linbayes.core.records import record
+from linbayes.core.summary import add
+from linbayes.core.typing import Array
+from linbayes.data.block import Block
+from linbayes.data.schema import Schema
+from linbayes.inference.densities import base
+from linbayes.inference.densities.base import Cells, Density, Evidence, Growth
+from linbayes.inference.densities.bernoulli import FlagCounts
+from linbayes.inference.densities.binned import Histograms
+from linbayes.inference.densities.categorical import LevelCounts, add_by_key
+from linbayes.inference.densities.multinomial import TokenCounts, counts_of, refuse_fractions
+from linbayes.inference.densities.normal import ClassMoments
+from linbayes.inference.densities.scatter import ClassScatter, PooledScatter
+from linbayes.inference.densities.smoothing import MEstimate
+from linbayes.inference.densities.text import WordCounts
+
+# Each summary has `of(block, columns)`, `+`, `grown(growth, columns)` and `density(schema, smoothing)`.
+INDEPENDENT: dict[str, Any] = {
+    "gaussian": ClassMoments,
+    "categorical": LevelCounts,
+    "binned": Histograms,
+    "bernoulli": FlagCounts,
+    "multinomial": TokenCounts,
+    "text": WordCounts,
+}
+CORRELATED: dict[str, Any] = {"shared": PooledScatter, "per_class": ClassScatter}
+_SUMMARIES = INDEPENDENT | CORRELATED
+
+
+@record
+class ClassTotals:
+    """All that the rows say: each class's weight, and a summary for each kind of column."""
+
+    weight: Array
+    parts: dict[str, Any]
+
+    def __add__(self, other: ClassTotals) -> ClassTotals:
+        return ClassTotals(self.weight + other.weight, add_by_key(self.parts, other.parts))
+
+    def grown(self, growth: Growth, recipe: Recipe) -> ClassTotals:
+        parts = {kind: part.grown(growth, recipe.columns[kind]) for kind, part in self.parts.items()}
+        return ClassTotals(growth.classes(self.weight), parts)
+
+
+@record
+class Recipe:
+    """Which columns are of which kind, and how totals become probabilities."""
+
+    schema: Schema
+    columns: dict[str, Array]
+    smoothing: float | MEstimate
+    class_prior: Array | None = None
+    whole_counts: bool = False  # "multinomial" was a guess from sparse storage, which the cells must bear out
+
+    def summarise(self, block: Block) -> ClassTotals | None:
+        """The totals of the rows that have a label and a weight."""
+        if self.columns.keys().isdisjoint(CORRELATED):
+            block = base.on_host(block)
+        if self.whole_counts:
+            refuse_fractions(block)
+        if (rows := labelled(block)) is not None:
+            block.refuse_infinities()  # while rows still have their numbers
+            if "multinomial" in self.columns:
+                counts_of(block, self.columns["multinomial"])
+            if not len(rows):
+                return None
+            block = block.take(rows)
+        weight = np.bincount(to_host(block.target), to_host(block.weight), base.class_count(block))
+        parts = {kind: _SUMMARIES[kind].of(block, columns) for kind, columns in self.columns.items()}
+        return ClassTotals(weight.astype(float), parts)
+
+
+class Mixture:
+    """The joint distribution of a row and its class."""
+
+    def __init__(self, recipe: Recipe, totals: ClassTotals) -> None:
+        self.densities: dict[str, Density] = {
+            kind: part.density(recipe.schema, recipe.smoothing) for kind, part in sorted(totals.parts.items())
+        }
+        self.shares = totals.weight / totals.weight.sum()
+        self.prior = self.shares if recipe.class_prior is None else recipe.class_prior
+        with np.errstate(divide="ignore"):
+            self.log_prior = np.log(self.prior)[:, None]
+
+    def log_likelihood(self, block: Block) -> Array:
+        """ln p(x | class), as (classes, rows)."""
+        block = self._placed(block)
+        parts = [density.log_density(block) for density in self.densities.values()]
+        return reduce(np.add, parts) if parts else np.zeros((len(self.prior), len(block)))
+
+    def log_joint(self, block: Block) -> Array:
+        scores = self.log_likelihood(block)
+        scores += self.log_prior
+        return scores
+
+    def evidence(self, block: Block, held: Array | None = None) -> Evidence:
+        block = self._placed(block)
+        table, row = np.zeros((len(self.prior), len(block))), np.zeros(len(block))
+        parts = (density.evidence(block, held) for density in self.densities.values())
+        return reduce(add, parts, Evidence(table, table, table, row, row))
+
+    def cells(self, block: Block) -> Iterator[Cells]:
+        block = base.on_host(block)
+        return (cells for density in self.densities.values() for cells in density.cells(block))
+
+    def _placed(self, block: Block) -> Block:
+        return base.on_host(block) if self.densities.keys().isdisjoint(CORRELATED) else block
+
+
+def labelled(block: Block) -> Array | None:
+    """The rows that have a label and a weight, or None if all do."""
+    usable = to_host(block.target) >= 0
+    if block.weight is not None:
+        usable &= to_host(block.weight) > 0
+    return None if usable.all() else np.flatnonzero(usable)
+
+
+def softmax(scores: Array) -> Array:
+    """Over the classes, in place."""
+    scores -= scores.max(axis=0)
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=0)
+    return scores
+
+
+def log_total(scores: Array) -> Array:
+    top = scores.max(axis=0)
+    return top + np.log(np.exp(scores - top).sum(axis=0))
+
+
+def log_softmax(scores: Array) -> Array:
+    scores = scores - scores.max(axis=0)
+    return scores - log_total(scores)

@@ -1,0 +1,182 @@
+"""A fitted generative classifier, and the one pass over the rows that makes it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from linbayes.core.arrays import to_host
+from linbayes.core.errors import IdentifiabilityError, InputError
+from linbayes.core.records import record
+from linbayes.core.summary import add
+from linbayes.core.typing import Array
+from linbayes.data.block import Block
+from linbayes.data.census import Census
+from linbayes.data.schema import Schema
+from linbayes.data.source import Source
+from linbayes.inference import calibration, novelty
+from linbayes.inference.calibration import Calibration
+from linbayes.inference.densities import base
+from linbayes.inference.densities.base import Growth
+from linbayes.inference.generative import ClassTotals, Mixture, Recipe, labelled, softmax
+from linbayes.inference.generative_em import learn_unlabelled
+from linbayes.inference.generative_rows import one_block, sampled
+from linbayes.inference.novelty import Novelty, ScoreSample, surprises
+
+_SAMPLE_CELLS = 1 << 21
+_FEWEST_SAMPLED = 400
+
+
+@record
+class GenerativeFit:
+    recipe: Recipe
+    totals: ClassTotals
+    rows: int
+    unlabelled: int
+    unlabelled_weight: float = 0.0
+    typical: ScoreSample | None = None  # surprises, for novelty
+    held_out: ScoreSample | None = None  # log likelihoods and then the label, for calibration
+
+    @property
+    def schema(self) -> Schema:
+        return self.recipe.schema
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture(self.recipe, self.totals)
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        if self.typical is None:
+            raise InputError("novelty needs more training rows: no class has had two to compare.")
+        return Novelty(self.typical)
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        if self.held_out is None:
+            return None
+        scores, weight = self.held_out.scores, self.held_out.weight
+        weight = weight * (len(weight) / weight.sum())
+        return Calibration.fitted(scores[:-1], scores[-1].astype(int), weight, self.mixture.shares)
+
+    def scores(self, block: Block) -> Array:
+        """What the softmax turns into probabilities: ln p(x, class), unless calibrated."""
+        if self.calibration is None:
+            return self.mixture.log_joint(block)
+        return self.calibration(self.mixture.log_likelihood(block)) + self.mixture.log_prior
+
+    def score_terms(self, block: Block) -> tuple[Array, Array, Array]:
+        """Rows, columns and their terms of each class's score. Column −1 is the rest of the score."""
+        factor = np.ones(len(block))
+        if self.calibration is not None:
+            factor = self.calibration.factor(self.mixture.log_likelihood(block))
+        cells = [(rows, at, each.log * factor[rows]) for rows, at, each in self.mixture.cells(block)]
+        rest = self.scores(block)
+        for rows, _, terms in cells:
+            rest -= [np.bincount(rows, each, len(block)) for each in terms]
+        return _with_rest(cells, rest)
+
+    def surprise_terms(self, block: Block) -> tuple[Array, Array, Array]:
+        """The same for each cell's surprise beyond a typical cell's, in the classes that the row may be of."""
+        p, rate = softmax(self.mixture.log_joint(block)), self.novelty.rate
+        cells = [
+            (rows, at, [each.unseen - rate * each.length - (p[:, rows] * (each.log + each.mean)).sum(axis=0)])
+            for rows, at, each in self.mixture.cells(block)
+        ]
+        prior = self.mixture.prior
+        rarity = -np.log(np.where(prior > 0, prior, 1))
+        return _with_rest(cells, (rarity @ p - rarity @ prior)[None])
+
+    def grown(self, recipe: Recipe) -> GenerativeFit:
+        """The same fit, with room for the classes, levels and columns of `recipe`."""
+        growth = Growth(self.schema, recipe.schema)
+        has_new_class = len(growth.classes(self.totals.weight)) > len(self.totals.weight)
+        totals = self.totals.grown(growth, recipe)
+        return replace(self, recipe=recipe, totals=totals, held_out=None if has_new_class else self.held_out)
+
+    def __add__(self, other: GenerativeFit) -> GenerativeFit:
+        return GenerativeFit(
+            self.recipe,
+            self.totals + other.totals,
+            self.rows + other.rows,
+            self.unlabelled + other.unlabelled,
+            max(self.unlabelled_weight, other.unlabelled_weight),
+            _joined(self.typical, other.typical, novelty.MOST_SCORES),
+            _joined(self.held_out, other.held_out, calibration.MOST_SCORES),
+        )
+
+
+def learn(
+    source: Source, census: Census, recipe: Recipe, earlier: GenerativeFit | None, em: bool, calibrate: bool
+) -> GenerativeFit:
+    """`earlier`, which has this recipe, and these rows. The sample is scored where the rows are."""
+    totals, weight = (None, 0.0) if earlier is None else (earlier.totals, earlier.unlabelled_weight)
+    if em and census.unlabelled:
+        guessed, weight = learn_unlabelled(source, census, recipe, totals, weight)
+        totals = add(totals, guessed)
+    stride = -(-max(census.rows - census.unlabelled, 1) // _sample_size(recipe, calibrate))
+
+    def summarise(block: Block) -> tuple[ClassTotals | None, list[Block]]:
+        rows, usable = sampled(block, stride), labelled(block)
+        rows = rows if usable is None else np.intersect1d(rows, usable)
+        return recipe.summarise(block), [block.take(rows)] if len(rows) else []
+
+    def finish(found: tuple[ClassTotals | None, list[Block]]) -> GenerativeFit:
+        if (everything := add(totals, found[0])) is None:
+            raise InputError("No row has both a label and a weight above zero; at least one must.")
+        fit = GenerativeFit(recipe, everything, census.rows, census.unlabelled, weight)
+        typical, held_out = _held_out_scores(fit, one_block(found[1]), stride) if found[1] else (None, None)
+        held_out = held_out if calibrate else None
+        if earlier is not None:
+            fit = replace(fit, rows=fit.rows + earlier.rows, unlabelled=fit.unlabelled + earlier.unlabelled)
+            typical = _joined(earlier.typical, typical, novelty.MOST_SCORES)
+            held_out = _joined(earlier.held_out, held_out, calibration.MOST_SCORES)
+        return _completed(fit, typical, held_out)
+
+    return source.fold(summarise, finish)
+
+
+def _completed(
+    fit: GenerativeFit, typical: ScoreSample | None, held_out: ScoreSample | None
+) -> GenerativeFit:
+    done = replace(fit, typical=typical, held_out=held_out)
+    if "mixture" in vars(fit):  # worth keeping: for a large vocabulary it is a third of the work
+        vars(done)["mixture"] = fit.mixture
+    return done
+
+
+def _sample_size(recipe: Recipe, calibrate: bool) -> int:
+    dense = sum(len(at) for kind, at in recipe.columns.items() if kind not in ("multinomial", "bernoulli"))
+    room = max(_FEWEST_SAMPLED, _SAMPLE_CELLS // (dense + len(recipe.schema.classes)))  # type: ignore[arg-type]
+    return min(room, calibration.MOST_SCORES if calibrate else novelty.MOST_SCORES)
+
+
+def _held_out_scores(fit: GenerativeFit, block: Block, stride: int) -> tuple[ScoreSample | None, ...]:
+    """The sample's scores, each as if one copy of its row had been left out of training."""
+    target, weight = to_host(block.target), base.weights_of(block)
+    held = np.minimum(weight, 1)
+    rows = np.flatnonzero(fit.totals.weight[target] > held * (1 + 1e-9))  # the class must outlive the row
+    if not len(rows):
+        return None, None
+    try:
+        evidence = fit.mixture.evidence(block if len(rows) == len(block) else block.take(rows), held[rows])
+    except IdentifiabilityError:  # maximum likelihood must wait for more rows
+        return None, None
+    # Scores from a model that had seen more rows are nearer the truth, so on an update they count for more.
+    weight = weight[rows] * (stride * fit.totals.weight.sum())
+    typical = ScoreSample(surprises(evidence, fit.mixture.prior), weight)
+    return typical, ScoreSample(np.vstack([evidence.log, target[rows]]), weight)
+
+
+def _joined(old: ScoreSample | None, new: ScoreSample | None, most: int) -> ScoreSample | None:
+    return old if new is None else new.joined(old, most)
+
+
+def _with_rest(cells: list[tuple[Array, Array, Array]], rest: Array) -> tuple[Array, Array, Array]:
+    """In the order of rows and columns, with the rest last in each row."""
+    last = (np.arange(rest.shape[1]), np.full(rest.shape[1], -1), rest)
+    rows, columns, terms = (np.concatenate(each, axis=-1) for each in zip(*cells, last, strict=True))
+    order = np.lexsort((columns, columns < 0, rows))
+    return rows[order], columns[order], terms[:, order]
