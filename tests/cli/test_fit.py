@@ -46,7 +46,7 @@ def test_identifiers_are_left_out_and_giveaways_pointed_out(command, penguins):
     marked.write_parquet("marked.parquet")
     text = command("fit marked.parquet --target species --folds 0").out
     assert "Left out tag: it looks like an identifier" in text
-    assert "Check 'latin': it nearly gives species away" in text
+    assert "Check 'latin': it nearly gives the target away" in text
     result = command("fit marked.parquet --target SPECIES --folds 0 --keep tag --drop latin --json").json
     assert result["features"] == ["tag", *penguins.columns[1:]]
 

@@ -37,7 +37,8 @@ def page(tmp_path):
 @pytest.mark.parametrize("estimator", ["BayesianLogisticRegression", "NaiveBayes"])
 def test_it_says_when_the_rows_are_the_training_rows(estimator, loans, page):
     model = getattr(lb, estimator)().fit(loans[:200], "status")
-    assert WARNING in page(model, loans[:200].reverse())
+    assert WARNING in page(model, loans[:200].reverse().with_row_index("id"))
+    assert WARNING in page(model, loans[:200].to_pandas().iloc[:, ::-1])
     assert WARNING not in page(model, loans[200:])
 
 

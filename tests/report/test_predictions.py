@@ -46,3 +46,16 @@ def test_a_scanned_file_is_not_overwritten(classifier, loans, in_files):
     rows = in_files(loans)
     with pytest.raises(lb.InputError, match="is an input"):
         lb.write_predictions(classifier, rows, rows.paths[1])
+
+
+@pytest.mark.parametrize("estimator", ["BayesianLogisticRegression", "NaiveBayes", "DiscriminantAnalysis"])
+@pytest.mark.parametrize("count", [2, 3])
+def test_reasons_name_the_column_that_stands_out(estimator, count, tmp_path):
+    rng = np.random.default_rng(0)
+    y = np.arange(600) % count
+    table = pl.DataFrame({"a": rng.normal(y), "b": rng.normal(y), "noise": rng.normal(size=600), "y": y})
+    rows = pl.DataFrame({"a": [4.0, 2.0], "b": [1.5, -4.0], "noise": [1.0, 1.0]})
+    lb.write_predictions(getattr(lb, estimator)().fit(table, "y"), rows, tmp_path / "p.csv", reasons=2)
+    found = pl.read_csv(tmp_path / "p.csv")
+    assert found["prediction", "reason_1", "reason_2"].rows() == [(count - 1, "a", "b"), (0, "b", "a")]
+    assert (found["effect_1"] > 0).all() and found["effect_2"][1] < 0

@@ -15,7 +15,7 @@ from linbayes import __version__
 from linbayes.core.errors import LinbayesError
 from linbayes.core.summary_table import printable
 
-COMMANDS = ("fit", "predict", "update", "evaluate", "compare", "report", "filter")
+COMMANDS = ("fit", "predict", "update", "evaluate", "compare", "report", "filter", "export")
 
 _HELP = """Bayesian linear models: the prediction, how sure it is, and what to do.
 

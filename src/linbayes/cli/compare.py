@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, Reading
-from linbayes.cli.output import records, show, show_json, working
+from linbayes.cli.output import leaving_notes, records, show, show_json, skipping_note, working
 from linbayes.core.errors import InputError, LinbayesError
 
 CLASSIFIERS = ("logistic", "naive-bayes", "lda", "qda")
@@ -40,7 +40,6 @@ def compare(
     folds
         The folds of the cross-validation.
     """
-    from linbayes.cli.learning import skipping_note
     from linbayes.cli.task import Task
     from linbayes.report.comparison import ranking
     from linbayes.report.folds import Folds
@@ -68,7 +67,7 @@ def compare(
         table,
         "A difference under twice its standard error (se) may be chance. The baseline sees no columns.",
         skipping_note(skipped, task.target),
-        *(f"Left out {column}: {why}." for column, why in task.left_out.items() if why != "as asked"),
+        *leaving_notes(task.left_out),
         *(f"No score for {label}. {error}" for label, error in failures.items()),
     )
 

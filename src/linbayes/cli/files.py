@@ -1,8 +1,8 @@
 """Opening a command's model and data, and checking its output before the work begins."""
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import polars as pl
@@ -60,10 +60,6 @@ def target_name(model: Any, given: str | None) -> str:
     if (name := given or model.schema_.target) is None:
         raise lb.InputError("This model does not know its target's name. Name the column with --target.")
     return name
-
-
-def transformed(data: Data, function: Callable[[pl.DataFrame], pl.DataFrame]) -> Data:
-    return replace(data, prepare=function) if isinstance(data, Scan) else function(data)
 
 
 def data_paths(path: str) -> tuple[str, ...]:

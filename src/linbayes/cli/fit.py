@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, ModelName, Reading
-from linbayes.cli.output import counted, records, show, show_json, working
+from linbayes.cli.output import counted, leaving_notes, records, show, show_json, skipping_note, working
 from linbayes.core.errors import InputError, LinbayesError, listed
 from linbayes.core.summary_table import SummaryTable
 
@@ -57,7 +57,7 @@ def fit(
         The folds of the cross-validated score; 0 skips it.
     """
     from linbayes.cli.files import check_output
-    from linbayes.cli.learning import learn, skipping_note
+    from linbayes.cli.learning import learn
     from linbayes.cli.task import Task
     from linbayes.report.overview import giveaways
 
@@ -68,36 +68,41 @@ def fit(
     estimator = task.estimator(name, **{k: v for k, v in given.items() if v is not None}, **_prior(prior))
     features, sample = task.features(name), task.overview.sample
     skipped = learn(estimator, task.data, task.overview, task.target, features)
-    leaks = giveaways(sample[features], sample[task.target], name != "linear")
-    validation = _cross_validation(task, name, estimator, folds)
     summary, read = estimator.summary(), _columns(task, estimator)
+    result = {
+        "model": name,
+        "rows": task.overview.rows - skipped,
+        "skipped_rows": skipped,
+        "target": task.target,
+        "classes": getattr(estimator, "classes_", None),
+        "features": features,
+        "left_out": task.unused(name),
+        "giveaways": giveaways(sample[features], sample[task.target], name != "linear"),
+        "cross_validation": _cross_validation(task, name, estimator, folds),
+        "out": out,
+    }
     if out is not None:
         estimator.save(out)
     if json:
-        return show_json(
-            {
-                "model": name,
-                "rows": task.overview.rows - skipped,
-                "skipped_rows": skipped,
-                "target": task.target,
-                "classes": getattr(estimator, "classes_", None),
-                "features": features,
-                "left_out": task.unused(name),
-                "giveaways": leaks,
-                "columns": records(read),
-                "cross_validation": validation,
-                "summary": {**summary.facts, "table": records(summary)},
-                "out": out,
-            }
+        show_json(
+            result | {"columns": records(read), "summary": {**summary.facts, "table": records(summary)}}
         )
-    return show(
+    else:
+        _show(result, read, reason, summary)
+
+
+def _show(result: dict[str, Any], read: SummaryTable, reason: str, summary: SummaryTable) -> None:
+    leaks, out = result["giveaways"], result["out"]
+    show(
         read,
-        skipping_note(skipped, task.target),
-        *(f"Left out {column}: {why}." for column, why in task.unused(name).items() if why != "as asked"),
-        reason and f"Chose --model {name}, because {reason}.",
+        skipping_note(result["skipped_rows"], result["target"]),
+        *leaving_notes(result["left_out"]),
+        reason and f"Chose --model {result['model']}, because {reason}.",
         summary,
-        _score_note(validation, task.overview.rows - task.overview.missing[task.target]),
-        leaks and _leak_note(leaks, task.target),
+        _score_note(result["cross_validation"], result["rows"]),
+        leaks
+        and f"Check {listed(leaks)}: {'it' if len(leaks) == 1 else 'each'} nearly gives the target away. "
+        "If it is not known at the time of a prediction, the score is too good: leave it out with --drop.",
         "The model was not saved: add --out FILE.lbm." if out is None else f"Saved the model to {out}.",
     )
 
@@ -140,18 +145,12 @@ def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | 
     return score_table(validation, f"Cross-validated score, in {validation['folds']} folds of {scored}")
 
 
-def _leak_note(leaks: list[str], target: str) -> str:
-    return (
-        f"Check {listed(leaks)}: {'it' if len(leaks) == 1 else 'each'} nearly gives {target} away on its own. "
-        "If it is not known at the time of a prediction, the score is too good: leave it out with --drop."
-    )
-
-
 def _columns(task: "Task", estimator: Any) -> SummaryTable:
     from linbayes.report.overview import describe
 
     schema, sample = estimator.schema_, task.overview.sample
-    kinds = {column: schema.kind(at) for at, column in enumerate(schema.names)} | {task.target: "target"}
+    kinds = {column: schema.kind(at) for at, column in enumerate(schema.names)}
+    kinds |= getattr(estimator, "feature_kinds_", {}) | {task.target: "target"}
     table: dict[str, Any] = {
         "column": sample.columns,
         "kind": [kinds.get(column, "left out") for column in sample.columns],

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from linbayes.cli.files import transformed
-from linbayes.cli.output import counted, working
+from linbayes.cli.output import working
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Data
 from linbayes.report.overview import Overview
-from linbayes.report.rows import is_streamed, labelled_only, map_batches
+from linbayes.report.rows import is_streamed, labelled_only, map_batches, only_columns
 
 
 def learn(model: Any, data: Data, overview: Overview, target: str, features: list[str]) -> int:
@@ -16,7 +15,7 @@ def learn(model: Any, data: Data, overview: Overview, target: str, features: lis
     if skipped == overview.rows:
         raise InputError(f"The target {target!r} is empty in every row.")
 
-    data = transformed(data, lambda frame: frame[[*features, target]])
+    data = only_columns(data, [*features, target])
     data = labelled_only(data, target)[0] if skipped else data
     with working("fitting", overview.rows - skipped):
         if is_streamed(data) and getattr(model, "forgetting", 1) != 1:  # the rows' order matters
@@ -24,7 +23,3 @@ def learn(model: Any, data: Data, overview: Overview, target: str, features: lis
         else:
             (model.partial_fit if hasattr(model, "schema_") else model.fit)(data, target)
     return skipped
-
-
-def skipping_note(skipped: int, target: str) -> str:
-    return f"Skipped {counted(skipped, 'row')} with no {target}." if skipped else ""

@@ -11,6 +11,7 @@ from typing import Any
 from linbayes.core import progress
 from linbayes.core.summary_table import SummaryTable, printable
 
+AS_ASKED = "as asked"
 PATIENCE = 0.5  # seconds of work before a bar appears
 
 
@@ -33,6 +34,14 @@ def records(table: SummaryTable) -> list[dict[str, Any]]:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
+
+
+def skipping_note(skipped: int, target: str) -> str:
+    return f"Skipped {counted(skipped, 'row')} with no {target}." if skipped else ""
+
+
+def leaving_notes(left_out: dict[str, str]) -> list[str]:
+    return [f"Left out {column}: {why}." for column, why in left_out.items() if why != AS_ASKED]
 
 
 def _plain(value: Any) -> Any:

@@ -18,6 +18,7 @@ def predict(
     out: str | None = None,
     keep: tuple[str, ...] = (),
     level: float | None = None,
+    reasons: int = 0,
     novelty: Annotated[bool, Parameter(negative="")] = False,
     json: Json = False,
     deciding: Deciding = NO_COSTS,
@@ -39,6 +40,8 @@ def predict(
         A column to copy to the output, or '*' for all. Repeat for more.
     level
         The level of the intervals: 0.95 for a quantity unless given, and none for probabilities.
+    reasons
+        Add this many of the columns that move each prediction most, with their effects.
     novelty
         Add how unusual each row is, from 0 to 1 (naive-bayes, lda and qda).
     """
@@ -47,11 +50,13 @@ def predict(
 
     out = None if out == "-" else out
     check_output(out, data, model, deciding.loss)
-    estimator, options = open_model(model), deciding.arguments()
+    estimator = open_model(model)
+    options = deciding.arguments()
+    options |= {"keep": keep, "level": level, "reasons": reasons, "novelty": novelty}
     rows = open_data_for(estimator, data, reading, extra=keep, once=not deciding.capacity)
     options |= {"write": _print_json} if json and out is None else {}
     with working("predicting", visible=out is not None or not sys.stdout.isatty()):
-        count = lb.write_predictions(estimator, rows, out, keep=keep, level=level, novelty=novelty, **options)
+        count = lb.write_predictions(estimator, rows, out, **options)
     if out is not None and json:
         show_json({"rows": count, "out": out})
     elif out is not None and sys.stdout.isatty():

@@ -9,7 +9,7 @@ from typing import Any
 import linbayes as lb
 from linbayes.cli.files import open_data
 from linbayes.cli.options import Columns, pairs
-from linbayes.cli.output import working
+from linbayes.cli.output import AS_ASKED, working
 from linbayes.core.errors import listed
 from linbayes.core.typing import Data
 from linbayes.data.reading import find_columns
@@ -61,7 +61,7 @@ class Task:
         if len(identifiers) == candidates.width == 1 and candidates.dtypes[0].is_numeric():
             identifiers = []  # a counter on its own is the x of a trend
         reasons = dict.fromkeys(identifiers, "it looks like an identifier (--keep uses it)")
-        return cls(data, overview, target, kinds, reasons | dict.fromkeys(dropped, "as asked"))
+        return cls(data, overview, target, kinds, reasons | dict.fromkeys(dropped, AS_ASKED))
 
     def suited_model(self) -> tuple[str, str]:
         """The model that `auto` stands for, and why."""

@@ -1,7 +1,7 @@
 """`linbayes update`."""
 
 from linbayes.cli.options import DataPath, Json, KnownTarget, ModelPath, Reading
-from linbayes.cli.output import counted, show, show_json, working
+from linbayes.cli.output import counted, show, show_json, skipping_note, working
 
 
 def update(
@@ -27,7 +27,7 @@ def update(
         Where to save the updated model, leaving MODEL as it is.
     """
     from linbayes.cli.files import check_output, open_data_for, open_model, target_name
-    from linbayes.cli.learning import learn, skipping_note
+    from linbayes.cli.learning import learn
     from linbayes.data.reading import find_columns
     from linbayes.report.overview import Overview
 

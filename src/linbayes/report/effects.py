@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 
 from linbayes.core.errors import InputError
+from linbayes.core.typing import Data
+
+_PART = pl.col("contribution")
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,36 @@ def strongest_effects(model: Any, level: float, most: int, scaled: bool = True) 
     ]
 
 
-def influences(model: Any, rows: pl.DataFrame, most: int) -> dict[str, float]:
+def influences(model: Any, rows: Data, most: int) -> dict[str, float]:
     """How far each column moves the log odds between classes from row to row: a root mean square."""
-    parts = model.explain(rows).filter(pl.col("column").is_in(model.schema_.column_names))
-    share = pl.col("contribution")
-    if "class" in parts.columns:
-        parts = parts.with_columns(share - share.mean().over("row", "column"))
-    centred = share - share.mean().over([key for key in ("column", "class") if key in parts.columns])
-    spread = parts.with_columns(centred).group_by("column").agg((share**2).mean().sqrt())
+    parts = _contributions(model, rows)
+    centred = _PART - _PART.mean().over([key for key in ("column", "class") if key in parts.columns])
+    spread = parts.with_columns(centred).group_by("column").agg((_PART**2).mean().sqrt())
     return dict(
-        spread.filter(share.is_finite()).sort(share, "column", descending=True).head(most).iter_rows()
+        spread.filter(_PART.is_finite()).sort(_PART, "column", descending=True).head(most).iter_rows()
+    )
+
+
+def main_reasons(model: Any, X: Data, predicted: pl.Series, count: int) -> pl.DataFrame:
+    """For each row, the columns that move its prediction most, and how far for or against it."""
+    parts = _contributions(model, X)
+    if "class" in parts.columns:
+        parts = parts.filter(parts["class"] == predicted.gather(parts["row"]))
+    elif hasattr(model, "classes_"):
+        is_second = predicted.gather(parts["row"]) == model.classes_.tolist()[1]
+        parts = parts.with_columns(_PART * (2 * is_second.cast(pl.Int8) - 1))
+    ranked = parts.with_columns(rank=_PART.abs().rank("ordinal", descending=True).over("row"))
+    reasons = pl.DataFrame({"row": np.arange(len(predicted))}).cast(parts["row"].dtype)
+    for rank in range(1, min(count, model.n_features_in_) + 1):
+        names = {"column": f"reason_{rank}", "contribution": f"effect_{rank}"}
+        found = ranked.filter(rank=rank).select("row", *names).rename(names)
+        reasons = reasons.join(found, on="row", how="left", maintain_order="left")
+    return reasons.drop("row")
+
+
+def _contributions(model: Any, X: Data) -> pl.DataFrame:
+    """`explain` without the baseline, and with each class against the average class."""
+    parts = model.explain(X).filter(pl.col("column").is_in(model.schema_.column_names))
+    return (
+        parts.with_columns(_PART - _PART.mean().over("row", "column")) if "class" in parts.columns else parts
     )

@@ -5,6 +5,7 @@ import io
 import math
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
 from typing import Any
 
@@ -74,7 +75,8 @@ def write_report(
     page = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         content,
         kind=type(model).__name__,
-        summary=model.summary(),
+        summary=(summary := model.summary()),
+        parameters=replace(summary, title="", facts={})._repr_html_(),  # which escapes its cells
         target=target,
         scores=scores,
         score_names=SCORE_NAMES,

@@ -16,6 +16,7 @@ from linbayes.data.writing import write_batches
 from linbayes.decision.class_prior import probabilities_in_use
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Cap, Capacity, choose, risks
+from linbayes.report.effects import main_reasons
 from linbayes.report.forecasts import refuse_class_options
 from linbayes.report.overwriting import refuse_overwriting
 from linbayes.report.rows import as_table, is_streamed, map_batches, warning_once
@@ -33,6 +34,7 @@ def write_predictions(
     class_prior: Any = None,
     level: float | None = None,
     novelty: bool = False,
+    reasons: int = 0,
     keep: Sequence[str] = (),
     write: Callable[[Iterator[pl.DataFrame], Any], None] = write_batches,
 ) -> int:
@@ -41,7 +43,8 @@ def write_predictions(
     The suffix of `path` chooses CSV, TSV, Parquet or JSON Lines; without a path, CSV goes to standard output.
     A classifier gives `prediction` and `p_<class>`, and `level` adds `lower_<class>` and `upper_<class>`.
     A regression gives `prediction`, `sd`, `lower` and `upper`. `loss` adds `decision`, and `capacity` holds
-    over all the rows. `keep` names columns of X to copy, and `write` replaces the writer of the batches.
+    over all the rows. `reasons` adds that many of each row's largest contributions, from `explain`.
+    `keep` names columns of X to copy, and `write` replaces the writer of the batches.
     """
     if path is not None and isinstance(X, Scan):
         refuse_overwriting(path, X.paths)
@@ -53,6 +56,8 @@ def write_predictions(
         nonlocal rows
         columns = predict(batch, rows) | ({"novelty": model.novelty(batch)} if novelty else {})
         frame = pl.DataFrame([_series(name, values) for name, values in columns.items()])
+        if reasons > 0:
+            frame = frame.hstack(main_reasons(model, batch, frame["prediction"], reasons))
         rows += frame.height
         return _kept(batch, keep, frame.columns).hstack(frame) if keep else frame
 

@@ -73,14 +73,31 @@ def labelled_only(X: Data, y: Data) -> tuple[Data, Data]:
         target = pl.nth(at).fill_nan(None) if types.dtypes()[at].is_float() else pl.nth(at)
         return frame.filter(target.is_not_null())
 
-    if isinstance(X, Scan):
-        before = X.prepare or (lambda frame: frame)
-        return replace(X, prepare=lambda frame: labelled(before(frame))), y
-    if isinstance(y, str) and isinstance(X, pl.DataFrame | pl.LazyFrame):
-        return labelled(X), y
+    if isinstance(y, str) and isinstance(X, Scan | pl.DataFrame | pl.LazyFrame):
+        return _transformed(X, labelled), y
     X, y = split_target(X, y)
     rows = np.flatnonzero(factorize_objects(np.ravel(y).tolist())[1] >= 0)
     return (X, y) if len(rows) == len(y) else (take(X, rows), take(y, rows))
+
+
+def only_columns(X: Data, names: list[str]) -> Data:
+    """These columns of a table or a scan, in this order."""
+
+    def chosen(frame: Any) -> Any:
+        if isinstance(frame, pl.LazyFrame):
+            return frame.select(pl.nth(find_columns(names, frame.collect_schema().names())))
+        if (table := as_frame(frame)) is None:
+            return frame
+        return getattr(table.frame, "iloc", table.frame)[:, find_columns(names, table.names)]
+
+    return _transformed(X, chosen)
+
+
+def _transformed(X: Data, function: Callable[[Any], Any]) -> Data:
+    if not isinstance(X, Scan):
+        return function(X)
+    before = X.prepare or (lambda frame: frame)
+    return replace(X, prepare=lambda frame: function(before(frame)))
 
 
 def take(X: Data, rows: Array) -> Data:
