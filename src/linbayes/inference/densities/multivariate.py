@@ -63,12 +63,17 @@ class Multivariate(Density):
         self.mean = np.where(moments.count > 0, moments.mean, self.centre)
         self.count = moments.count.max(axis=1)
         sd = np.sqrt(moments.within()[self.varies])
-        self.covariances = self._covariances(scatter, sd, schema)
+        shared, self.covariances = self._covariances(scatter, sd, schema)
         self.metrics = [Metric(covariance, sd, self.varies) for covariance in self.covariances]
         self.rows = np.array([[covariance.rows] for covariance in self.covariances])
+        # A row reaches its class's covariance directly, and again through the shared one that is its prior.
+        self.echo = np.array([0 if self.pooled else each.imagined / shared.rows for each in self.covariances])
         self.widening = 1 + has_prior * ratio(1, self.count[:, None], 1)  # for the doubt about the mean
 
-    def _covariances(self, scatter: ClassScatter, sd: Array, schema: Schema) -> list[Covariance]:
+    def _covariances(
+        self, scatter: ClassScatter, sd: Array, schema: Schema
+    ) -> tuple[Covariance, list[Covariance]]:
+        """The pooled covariance, and those that the classes use."""
         products = scatter.products[:, self.varies][:, :, self.varies] / np.outer(sd, sd)
         rows, freedom = self.count, np.maximum(self.count - 1, 0)
         pairs = None if scatter.pairs is None else scatter.pairs[:, self.varies][:, :, self.varies]
@@ -87,7 +92,9 @@ class Multivariate(Density):
                 return Covariance.posterior(product, freedom[k], shared.matrix)
             return Covariance.likeliest(product, rows[k], names, f"of class '{label}'") if rows[k] else shared
 
-        return [shared] if self.pooled else [own(*each) for each in enumerate(np.asarray(schema.classes))]
+        return shared, [shared] if self.pooled else [
+            own(*each) for each in enumerate(np.asarray(schema.classes))
+        ]
 
     def _groups(self) -> Iterator[tuple[Metric, slice]]:
         """Each metric, and the classes that it serves."""
@@ -161,7 +168,8 @@ class Multivariate(Density):
         is_own = own == np.arange(len(self.mean))[:, None]
         to_own = distances[own, np.arange(len(own))]
         stretch = ratio(self.count[own], self.count[own] - held, 1)
-        rate = held * stretch / self.rows[0 if self.pooled else own, 0]
+        group = 0 if self.pooled else own
+        rate = held * stretch * (1 + self.echo[group]) / self.rows[group, 0]
         is_complete = size == self.varies.sum()
         rest = np.maximum(1 - rate * to_own, np.where(is_complete, 1e-9, 0.1))
         if not self.pooled:
