@@ -16,7 +16,15 @@ def penguins(examples):
 def test_the_main_job(command, penguins):
     fitted = command("fit penguins.csv --target species --out penguins.lbm")
     assert (fitted.code, fitted.err) == (0, "")
-    for words in ("island", "category", "Chose --model logistic", "Cross-validated", "baseline", "Saved"):
+    for words in (
+        "island",
+        "category",
+        "Chose --model logistic",
+        "Cross-validated",
+        "in the folds: Laplace",
+        "baseline",
+        "Saved",
+    ):
         assert words in fitted.out
     predicted = command("predict penguins.lbm penguins.csv").frame
     assert predicted.columns == ["prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]

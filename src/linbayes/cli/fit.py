@@ -122,18 +122,24 @@ def _prior(text: str | None) -> dict[str, Any]:
 
 def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> dict[str, Any] | None:
     """On the overview's sample, which bounds the cost. A score that cannot be had does not undo the fit."""
+    from sklearn.base import clone
+
     from linbayes.report.folds import Folds
 
     if not folds:
         return None
     sample = task.overview.sample
+    # Refining the posterior in every fold would take several times as long as all the rest of the command.
+    is_refined = name == "logistic" and not estimator.summary().facts["Method"].startswith("Laplace")
+    quicker = {"inference": "laplace"} if is_refined else {}
     try:
         with working("cross-validating"):
             split = Folds.of(sample[task.features(name)], sample[task.target], name != "linear", folds)
-            found = split.held_out(estimator)
+            found = split.held_out(clone(estimator).set_params(**quicker))
     except LinbayesError as error:
         return {"error": str(error)}
-    return {"folds": folds, "rows": len(found.truth), **found.scores(), "baseline": found.baseline().scores()}
+    scores = found.scores() | {"baseline": found.baseline().scores()}
+    return {"folds": folds, "rows": len(found.truth), **quicker, **scores}
 
 
 def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | str:
@@ -142,7 +148,11 @@ def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | 
     if validation is None or "error" in validation:
         return "" if validation is None else f"There is no cross-validated score. {validation['error']}"
     scored = counted(validation["rows"], "row") + (f" of {rows:,}" if validation["rows"] < rows else "")
-    return score_table(validation, f"Cross-validated score, in {validation['folds']} folds of {scored}")
+    caveat = "Laplace, for speed, which tends to overstate log loss; linbayes compare uses the full method"
+    facts = {"Method in the folds": caveat} if "inference" in validation else {}
+    return score_table(
+        validation, f"Cross-validated score, in {validation['folds']} folds of {scored}", facts
+    )
 
 
 def _columns(task: "Task", estimator: Any) -> SummaryTable:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,7 +76,7 @@ class Evaluation(dict[str, Any]):
 
     def tables(self) -> list[SummaryTable]:
         level = {"interval level": f"{self['level']:g}"} if "level" in self else {}
-        tables = [replace(score_table(self, f"Scores on {self['rows']:,} rows"), facts=level)]
+        tables = [score_table(self, f"Scores on {self['rows']:,} rows", level)]
         if "classes" in self:
             tables.append(self._by_class("Confusion", "predicted", self.by_prediction()))
             tables.append(
@@ -98,14 +97,14 @@ class Evaluation(dict[str, Any]):
         return "".join(table._repr_html_() for table in self.tables())
 
 
-def score_table(scores: dict[str, Any], title: str) -> SummaryTable:
+def score_table(scores: dict[str, Any], title: str, facts: dict[str, str]) -> SummaryTable:
     keys = [key for key in SCORE_NAMES if key in scores]
     columns = {
         "score": [SCORE_NAMES[key] for key in keys],
         "model": [scores[key] for key in keys],
         "baseline": [scores["baseline"].get(key) for key in keys],
     }
-    return SummaryTable(title, {}, columns)
+    return SummaryTable(title, facts, columns)
 
 
 def event_name(classes: Any) -> str:
