@@ -196,7 +196,7 @@ def test_em_helps_where_the_model_is_right(model):
     for seed in range(2):
         rng = np.random.default_rng(seed)
         y = np.arange(1000) % 2
-        X, few = rng.normal(size=(1000, 10)) + y[:, None] * 0.9, np.where(np.arange(1000) < 20, y, np.nan)
+        X, few = rng.normal(size=(1000, 20)) + y[:, None] * 0.6, np.where(np.arange(1000) < 20, y, np.nan)
         em, plain = (clone(model).set_params(unlabelled=way).fit(X, few) for way in ("em", "ignore"))
         gains.append(em.score(X, y) - plain.score(X, y))
     assert np.mean(gains) > 0.02
@@ -210,3 +210,10 @@ def test_em_stands_back_where_the_model_is_wrong(model):
     few = np.where(np.arange(2000) < 100, y, np.nan)
     em, plain = (clone(model).set_params(unlabelled=way).fit(X, few) for way in ("em", "ignore"))
     assert em.score(X, y) > plain.score(X, y) - 0.01
+
+
+def test_novelty_stays_fair_through_updates():
+    model = lb.NaiveBayes()
+    for seed in range(30):
+        model.partial_fit(*blobs(200, seed=seed))
+    assert 0.035 < np.mean(model.novelty(blobs(5000, seed=99)[0]) > 0.95) < 0.07

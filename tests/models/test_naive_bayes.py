@@ -109,11 +109,7 @@ def test_calibration_undoes_repeated_columns():
 def test_house_votes_equal_e1071(reference):
     votes = pl.read_csv(reference / "tables/housevotes84.csv")
     answers = json.loads((reference / "expected/naivebayes_housevotes84.json").read_text())
-    [expected] = [
-        value
-        for value in answers.values()
-        if isinstance(value, list) and len(value) == len(votes) and isinstance(value[0], list)
-    ]
+    expected = answers["posterior"]
     assert_allclose(lb.NaiveBayes().fit(votes, "Class").predict_proba(votes), expected, atol=1e-10)
 
 
@@ -137,6 +133,20 @@ def test_real_text(reference, name, column, least):
     short = length < np.median(length)
     assert plain.score(test, "label") >= least
     assert losses[1] < losses[0]
-    assert 0.025 < alarms[short].mean() < 0.08 and 0.025 < alarms[~short].mean() < 0.08
+    assert 0.025 < alarms[short].mean() < 0.09  # 700 rows against a sample of 700: an sd of 1.2%
+    assert 0.025 < alarms[~short].mean() < 0.09
     strange = pl.DataFrame({column: ["xqzv brmk wptl", "ο καιρός είναι καλός", "qwfpg"]})
     assert plain.novelty(strange).min() > 0.9
+
+
+def test_novelty_is_fair_to_document_length():
+    rng = np.random.default_rng(0)
+    topics = rng.dirichlet(np.full(300, 0.2), 2)
+
+    def documents(lengths):
+        return sparse.csr_array(rng.multinomial(lengths, topics[np.arange(len(lengths)) % 2]))
+
+    model = lb.NaiveBayes().fit(documents(np.geomspace(3, 300, 2000).astype(int)), np.arange(2000) % 2)
+    for length in 5, 40, 200:
+        assert 0.02 < np.mean(model.novelty(documents([length] * 1500)) > 0.95) < 0.09
+    assert np.median(model.novelty(sparse.csr_array(rng.multinomial(5, np.full(300, 1 / 300), 50)))) > 0.95

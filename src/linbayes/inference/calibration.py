@@ -29,7 +29,7 @@ class Calibration:
 
     @classmethod
     def fitted(cls, likelihoods: Array, labels: Array, weight: Array, shares: Array) -> Calibration:
-        """The most probable map, given held-out log likelihoods and the classes' shares of the training rows."""
+        """The most probable map, given held-out log likelihoods and the classes' shares in training."""
         from scipy.optimize import minimize
 
         gaps, lead = likelihoods - likelihoods.max(axis=0), _lead(likelihoods)
@@ -55,7 +55,7 @@ class Calibration:
         point = minimize(
             loss, start, jac=True, method="L-BFGS-B", bounds=[(-20, 20)] * len(start), options=options
         ).x
-        return cls(*np.exp(point[:2]), point[2:, None])
+        return cls(np.exp(point[0]), np.exp(point[1]), point[2:, None])
 
     def factor(self, likelihoods: Array) -> Array:
         return _factor(_lead(likelihoods), self.slope, self.knee)

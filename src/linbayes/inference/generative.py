@@ -1,4 +1,4 @@
-"""One generative classifier: p(x, class) is the class prior times the densities of independent groups of columns."""
+"""The generative classifier: p(x, class) is the class prior times a density for each kind of column."""
 
 from __future__ import annotations
 
@@ -36,6 +36,9 @@ INDEPENDENT: dict[str, Any] = {
 }
 CORRELATED: dict[str, Any] = {"shared": PooledScatter, "per_class": ClassScatter}
 _SUMMARIES = INDEPENDENT | CORRELATED
+_SPARSE = {"bernoulli", "multinomial"}  # the kinds that never make a sparse block dense
+_SAMPLE_CELLS = 1 << 21
+_FEWEST_SAMPLED = 400
 
 
 @record
@@ -63,6 +66,13 @@ class Recipe:
     class_prior: Array | None = None
     whole_counts: bool = False  # "multinomial" was a guess from sparse storage, which the cells must bear out
 
+    def sample_size(self, most: int) -> int:
+        """How many rows a sample may have."""
+        dense = sum(len(at) for kind, at in self.columns.items() if kind not in _SPARSE)
+        return min(
+            most, max(_FEWEST_SAMPLED, _SAMPLE_CELLS // (dense + len(np.asarray(self.schema.classes))))
+        )
+
     def summarise(self, block: Block) -> ClassTotals | None:
         """The totals of the rows that have a label and a weight."""
         if self.columns.keys().isdisjoint(CORRELATED):
@@ -76,7 +86,7 @@ class Recipe:
             if not len(rows):
                 return None
             block = block.take(rows)
-        weight = np.bincount(to_host(block.target), to_host(block.weight), base.class_count(block))
+        weight = np.bincount(base.labels_of(block), to_host(block.weight), base.class_count(block))
         parts = {kind: _SUMMARIES[kind].of(block, columns) for kind, columns in self.columns.items()}
         return ClassTotals(weight.astype(float), parts)
 
@@ -114,13 +124,17 @@ class Mixture:
         block = base.on_host(block)
         return (cells for density in self.densities.values() for cells in density.cells(block))
 
+    def pieces(self, block: Block) -> list[Block]:
+        """Runs of rows short enough for `evidence` and `cells`."""
+        return [block] if self.densities.keys() <= _SPARSE else base.pieces(block)
+
     def _placed(self, block: Block) -> Block:
         return base.on_host(block) if self.densities.keys().isdisjoint(CORRELATED) else block
 
 
 def labelled(block: Block) -> Array | None:
     """The rows that have a label and a weight, or None if all do."""
-    usable = to_host(block.target) >= 0
+    usable = base.labels_of(block) >= 0
     if block.weight is not None:
         usable &= to_host(block.weight) > 0
     return None if usable.all() else np.flatnonzero(usable)

@@ -24,15 +24,14 @@ _STEPS = 10  # at most, for each weight
 _SETTLED = 1e-4  # nats a row
 _FOLDS = 5
 _TRIAL_ROWS = 10_000  # of each sort, labelled and unlabelled
-_TRIAL_CELLS = 1 << 22
 _NEGLIGIBLE = 1e-9
 
 
 def learn_unlabelled(
     source: Source, census: Census, recipe: Recipe, earlier: ClassTotals | None, weight: float
 ) -> tuple[ClassTotals | None, float]:
-    """The unlabelled rows' totals and their weight, which stays `weight` if too few labels are here to choose."""
-    most = _TRIAL_ROWS if census.schema.width < 400 else max(1000, _TRIAL_CELLS // census.schema.width)
+    """The unlabelled rows' totals and their weight, which stays `weight` if labels are too few to choose."""
+    most = recipe.sample_size(_TRIAL_ROWS)
     strides = [-(-max(rows, 1) // most) for rows in (census.rows - census.unlabelled, census.unlabelled)]
 
     def survey(block: Block) -> tuple[ClassTotals | None, list[Block], list[Block]]:
@@ -92,7 +91,7 @@ def _step(recipe: Recipe, mixture: Mixture, weight: float, block: Block) -> tupl
 def _best_weight(recipe: Recipe, earlier: ClassTotals | None, known: Block, unknown: Block) -> float:
     """By the Brier score under cross-validation: steadier than accuracy, and unlike log loss, bounded."""
     fold = np.empty(len(known), int)
-    fold[np.argsort(known.target, kind="stable")] = np.arange(len(known)) % _FOLDS
+    fold[np.argsort(base.labels_of(known), kind="stable")] = np.arange(len(known)) % _FOLDS
     losses = np.zeros((1 + len(WEIGHTS), len(known)))
     for at in range(_FOLDS):
         totals = add(earlier, recipe.summarise(known.take(np.flatnonzero(fold != at))))
@@ -102,7 +101,7 @@ def _best_weight(recipe: Recipe, earlier: ClassTotals | None, known: Block, unkn
             losses[:, fold == at] = [_brier(Mixture(recipe, add(totals, each)), held) for each in path]
         except IdentifiabilityError:  # too few rows are left for maximum likelihood, so this fold has no say
             continue
-    return (0.0, *WEIGHTS)[int(np.argmin(losses @ known.weight))]
+    return (0.0, *WEIGHTS)[int(np.argmin(losses @ base.weights_of(known)))]
 
 
 def _brier(mixture: Mixture, block: Block) -> Array:
@@ -117,7 +116,7 @@ def _known(block: Block) -> Array:
 
 
 def _unknown(block: Block) -> Array:
-    return np.flatnonzero((np.asarray(block.target) < 0) & (base.weights_of(block) > 0))
+    return np.flatnonzero((base.labels_of(block) < 0) & (base.weights_of(block) > 0))
 
 
 def _sample(rows: Array, block: Block, stride: int) -> list[Block]:

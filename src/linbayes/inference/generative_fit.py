@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from linbayes.core.arrays import to_host
 from linbayes.core.errors import IdentifiabilityError, InputError
 from linbayes.core.records import record
 from linbayes.core.summary import add
@@ -24,9 +23,6 @@ from linbayes.inference.generative import ClassTotals, Mixture, Recipe, labelled
 from linbayes.inference.generative_em import learn_unlabelled
 from linbayes.inference.generative_rows import one_block, sampled
 from linbayes.inference.novelty import Novelty, ScoreSample, surprises
-
-_SAMPLE_CELLS = 1 << 21
-_FEWEST_SAMPLED = 400
 
 
 @record
@@ -79,7 +75,7 @@ class GenerativeFit:
         return _with_rest(cells, rest)
 
     def surprise_terms(self, block: Block) -> tuple[Array, Array, Array]:
-        """The same for each cell's surprise beyond a typical cell's, in the classes that the row may be of."""
+        """The same for each cell's surprise beyond a typical cell's, in the row's likely classes."""
         p, rate = softmax(self.mixture.log_joint(block)), self.novelty.rate
         cells = [
             (rows, at, [each.unseen - rate * each.length - (p[:, rows] * (each.log + each.mean)).sum(axis=0)])
@@ -116,7 +112,8 @@ def learn(
     if em and census.unlabelled:
         guessed, weight = learn_unlabelled(source, census, recipe, totals, weight)
         totals = add(totals, guessed)
-    stride = -(-max(census.rows - census.unlabelled, 1) // _sample_size(recipe, calibrate))
+    most = recipe.sample_size(calibration.MOST_SCORES if calibrate else novelty.MOST_SCORES)
+    stride = -(-max(census.rows - census.unlabelled, 1) // most)
 
     def summarise(block: Block) -> tuple[ClassTotals | None, list[Block]]:
         rows, usable = sampled(block, stride), labelled(block)
@@ -142,20 +139,14 @@ def _completed(
     fit: GenerativeFit, typical: ScoreSample | None, held_out: ScoreSample | None
 ) -> GenerativeFit:
     done = replace(fit, typical=typical, held_out=held_out)
-    if "mixture" in vars(fit):  # worth keeping: for a large vocabulary it is a third of the work
+    if "mixture" in vars(fit):  # worth keeping: a large vocabulary's table takes long to build
         vars(done)["mixture"] = fit.mixture
     return done
 
 
-def _sample_size(recipe: Recipe, calibrate: bool) -> int:
-    dense = sum(len(at) for kind, at in recipe.columns.items() if kind not in ("multinomial", "bernoulli"))
-    room = max(_FEWEST_SAMPLED, _SAMPLE_CELLS // (dense + len(recipe.schema.classes)))  # type: ignore[arg-type]
-    return min(room, calibration.MOST_SCORES if calibrate else novelty.MOST_SCORES)
-
-
 def _held_out_scores(fit: GenerativeFit, block: Block, stride: int) -> tuple[ScoreSample | None, ...]:
     """The sample's scores, each as if one copy of its row had been left out of training."""
-    target, weight = to_host(block.target), base.weights_of(block)
+    target, weight = base.labels_of(block), base.weights_of(block)
     held = np.minimum(weight, 1)
     rows = np.flatnonzero(fit.totals.weight[target] > held * (1 + 1e-9))  # the class must outlive the row
     if not len(rows):

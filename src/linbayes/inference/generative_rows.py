@@ -40,11 +40,11 @@ class LongBlock(Block):
 
 @dataclass(frozen=True)
 class FeatureReader(Reader):
-    """Reads each column as its kind in `features` needs: one kind for all, or a mapping by name or position."""
+    """Reads each column as its kind needs. `features` is one kind, or a mapping by name or position."""
 
     features: Any = None
 
-    def __call__(self, *arguments: Data) -> Block:  # type: ignore[override]
+    def __call__(self, *arguments: Data) -> Block:
         return LongBlock(**vars(super().__call__(*arguments)))
 
     def _table(self, frame: Any, reserved: list[str], start: int, origin: str) -> Block:

@@ -1,4 +1,4 @@
-"""Novelty: where a row's surprise, −ln p(x), falls among those of training rows that were scored as if unseen."""
+"""Novelty: where a row's surprise, −ln p(x), falls among those of training rows scored as if unseen."""
 
 from __future__ import annotations
 
@@ -81,14 +81,14 @@ class Novelty:
         return novelty
 
     def _standard(self, scores: Array) -> Array:
-        """Wilson and Hilferty's cube root. For Gaussian cells the surprise is half a χ², which it makes normal."""
+        """Gaussian cells' surprise is half a χ², which Wilson and Hilferty's cube root makes normal."""
         excess, variance, length = scores
         shape = np.maximum(variance + self.scatter * _room(length), 0.25)
         return 3 * np.sqrt(shape) * (np.cbrt(1 + (excess - self.rate * length) / shape) - 1 + 1 / (9 * shape))
 
     @cached_property
     def _bands(self) -> tuple[Array, list[tuple[Array, Array]]]:
-        """The lengths at which bands start; each band's sorted scores, and the share of its weight below each."""
+        """The lengths at which bands start; each band's sorted scores, and its share below each."""
         lengths, starts = np.sort(self.scores[2]), [0]
         least = max(_BAND, len(lengths) // _MOST_BANDS)
         while starts[-1] + least <= len(lengths):

@@ -17,7 +17,6 @@ from linbayes.data.block import Block
 from linbayes.data.inputs import for_training
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
-from linbayes.inference.densities.base import pieces
 from linbayes.inference.generative import CORRELATED, Recipe, log_softmax, log_total, softmax
 from linbayes.inference.generative_fit import GenerativeFit, learn
 from linbayes.inference.novelty import surprises
@@ -65,21 +64,29 @@ class GenerativeClassifier(Classifier):
         return self._over_rows(X, lambda block: log_total(mixture.log_joint(block)))
 
     def novelty(self, X: Data) -> Array:
-        """The share of typical rows that are more probable than this one, at its length and with its cells missing."""
+        """The share of typical rows, of a like length and with the same cells, that are more probable."""
         mixture, rank = self._fitted.mixture, self._fitted.novelty
-        return self._over_rows(X, lambda block: rank(surprises(mixture.evidence(block), mixture.prior)))
+
+        def novelty(block: Block) -> Array:
+            return rank(
+                np.hstack(
+                    [surprises(mixture.evidence(each), mixture.prior) for each in mixture.pieces(block)]
+                )
+            )
+
+        return self._over_rows(X, novelty)
 
     def explain(self, X: Data, of: Literal["class", "novelty"] = "class") -> pl.DataFrame:
         """Each column's contribution, in long form: row, class, column, contribution.
 
-        With the baseline, they add up to the class's score, ln p(x, class); the softmax of the scores is
-        `predict_proba`. With `of="novelty"` there is no class, and they are nats of surprise beyond the typical.
+        With the baseline, they add up to the class's score, ln p(x, class), whose softmax is `predict_proba`.
+        With `of="novelty"` there is no class, and they are nats of surprise beyond the typical.
         """
         check_choice("of", of, ("class", "novelty"))
         find = self._fitted.score_terms if of == "class" else self._fitted.surprise_terms
 
         def lines(block: Block) -> Array:
-            parts = [block] if block.is_sparse else pieces(block)
+            parts = self._fitted.mixture.pieces(block)
             return np.hstack([np.vstack(find(part)[1:]) for part in parts]).T
 
         table = self._over_rows(X, lines)
@@ -139,10 +146,12 @@ class GenerativeClassifier(Classifier):
         self, earlier: GenerativeFit | None, X: Data, y: Data, weight: Data, classes: Data
     ) -> GenerativeFit:
         check_choice("unlabelled", self.unlabelled, ("ignore", "em"))
-        source, census = for_training(self._reader(earlier and earlier.schema), X, y, weight, classes)
+        source, census = for_training(
+            self._reader(earlier.schema if earlier else None), X, y, weight, classes
+        )
         if not len(census.schema.classes):  # type: ignore[arg-type]
             raise InputError("No row has both a label and a weight above zero; at least one must.")
-        recipe = self._with_prior(self._recipe(census.schema, X, earlier and earlier.recipe))
+        recipe = self._with_prior(self._recipe(census.schema, X, earlier.recipe if earlier else None))
         if earlier is not None:
             recipe = replace(recipe, columns=_all_columns(earlier.recipe, recipe))
             earlier = replace(earlier.grown(recipe), **self._unwanted())
@@ -217,12 +226,11 @@ def _all_columns(left: Recipe, right: Recipe) -> dict[str, Array]:
 def _class_prior(given: Any, classes: Array) -> Array | None:
     if given is None:
         return None
+    every: Any = given
     if isinstance(given, Mapping):
         if absent := [label for label in classes.tolist() if label not in given]:
             raise InputError(f"class_prior gives no probability for {listed(absent)}.")
         every, given = list(given.values()), [given[label] for label in classes.tolist()]
-    else:
-        every = given
     try:
         prior, every = np.array(given, float), np.array(every, float)
     except (TypeError, ValueError):

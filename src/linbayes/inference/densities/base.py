@@ -78,7 +78,7 @@ class Growth:
 
 
 def widened(array: Array, keys: Array, wanted: Array, axis: int) -> Array:
-    """An array with an entry for each of the sorted `keys` along `axis`, with zeros for the rest of `wanted`."""
+    """From an entry for each of the sorted `keys` along `axis` to one for each of `wanted`, new ones zero."""
     if len(keys) == len(wanted):
         return array
     wide = np.zeros((*array.shape[:axis], len(wanted), *array.shape[axis + 1 :]))
@@ -115,6 +115,10 @@ def pieces(block: Block) -> list[Block]:
     return [block.between(first, min(first + size, len(block))) for first in range(0, len(block), size)]
 
 
+def labels_of(block: Block) -> Array:
+    return to_host(block.target)
+
+
 def weights_of(block: Block) -> Array:
     return np.ones(len(block)) if block.weight is None else to_host(block.weight)
 
@@ -125,7 +129,7 @@ def class_count(block: Block) -> int:
 
 def members(block: Block) -> Iterator[tuple[int, Array]]:
     """Each class that the block has, and its rows."""
-    target = to_host(block.target).astype(np.int16)  # which NumPy sorts by radix
+    target = labels_of(block).astype(np.int16)  # which NumPy sorts by radix
     order, ends = np.argsort(target, kind="stable"), np.cumsum(np.bincount(target))
     return ((k, rows) for k, rows in enumerate(np.split(order, ends[:-1])) if len(rows))
 

@@ -28,7 +28,7 @@ class FlagCounts:
     @classmethod
     def of(cls, block: Block, columns: Array) -> FlagCounts:
         on, missing = (class_sums(block, flags) for flags in _flags(block, columns))
-        everything = np.bincount(block.target, block.weight, base.class_count(block))[:, None]
+        everything = np.bincount(base.labels_of(block), block.weight, base.class_count(block))[:, None]
         return cls(columns, np.stack([less(everything, on + missing), on], axis=-1))
 
     def __add__(self, other: FlagCounts) -> FlagCounts:
@@ -59,7 +59,7 @@ class Bernoulli(Density):
         on, missing = _flags(block, self.columns)
         log = self.log_density(block)
         if held is not None:
-            own = np.asarray(block.target)
+            own = base.labels_of(block)
             log[own, np.arange(len(own))] = self._left_out(on, missing, own, held)
         return Evidence(log, _over_present(self.entropy, missing), _over_present(self.variance, missing))
 

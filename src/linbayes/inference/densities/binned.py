@@ -21,7 +21,7 @@ MOST_CELLS = 8192
 
 @record
 class Histogram:
-    """The distinct values or, beyond MOST_CELLS of them, the occupied cells of the finest grid that needs no more.
+    """The distinct values or, beyond MOST_CELLS, the occupied cells of the finest grid that needs no more.
 
     Grids are powers of two and so nest: the result does not depend on how the rows were batched.
     """
@@ -100,7 +100,7 @@ class Bins(Levels):
 
 
 def choose_cuts(counts: Array) -> Array:
-    """Fayyad and Irani's rule: split where the class entropy falls most, while the fall pays for describing it."""
+    """Fayyad and Irani's rule: cut where the class entropy falls most, while that pays for the cut."""
     cuts, pending = [], [(0, counts.shape[1])]
     while pending:
         first, last = pending.pop()
@@ -121,7 +121,7 @@ def _best_cut(counts: Array) -> int:
         return np.count_nonzero(side) * _information(side) / side.sum()
 
     tables = table_cost(left[:, best]) + table_cost(right[:, best]) - table_cost(whole)
-    labels = np.log(3.0 ** min(np.count_nonzero(whole), 600) - 2)
+    labels = np.log(3.0 ** min(int(np.count_nonzero(whole)), 600) - 2)
     return best + 1 if gains[best] > max(np.log(max(whole.sum() - 1, 1)) + labels + tables, 1e-9) else 0
 
 

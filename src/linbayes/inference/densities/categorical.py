@@ -74,7 +74,7 @@ class Levels:
         codes = self.codes(block)
         log, present, unseen = self.table[:, codes], codes != MISSING, self._is_unseen(block, codes)
         if held is not None and len(rows := np.flatnonzero(codes >= 0)):
-            own = np.asarray(block.target)[rows]
+            own = base.labels_of(block)[rows]
             logs, seen = self.shares.log_without(codes[rows], own, held[rows], held[rows])
             log[:, rows], unseen[rows] = logs * seen, ~seen
         return Evidence(
@@ -100,7 +100,7 @@ class Categorical(Density):
         scores = np.empty((table.shape[2], len(block)))
         base.kernels().slot_scores(x, table, scores)
         if np.isnan(scores[0]).any():  # an odd cell, which may be an infinity
-            return Categorical.evidence(self, block).log
+            return self.evidence(block).log
         return scores[: len(self.levels[0].table)]
 
     def unseen_columns(self, block: Block) -> list[int]:

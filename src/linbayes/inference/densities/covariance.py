@@ -29,7 +29,7 @@ class Covariance:
     def likeliest(cls, products: Array, rows: float, names: Sequence[str], where: str) -> Covariance:
         values, vectors = np.linalg.eigh(ratio(products, rows))
         if (flat := values <= _SINGULAR * max(values.max(initial=0), ratio(1, rows) ** 2)).any():
-            involved = np.flatnonzero(np.abs(vectors[:, flat]).max(axis=1) > 1e-4)
+            involved = np.flatnonzero(np.abs(vectors[:, flat]).max(axis=1) > 1e-4).tolist()
             raise IdentifiabilityError(
                 f"The covariance {where} is singular: {listed(names[at] for at in involved)} are constant "
                 'or collinear there, or the rows are too few. Use prior="auto", or leave columns out.'
@@ -48,7 +48,7 @@ class Covariance:
 
 
 def _strength(eigenvalues: Array, freedom: float) -> float:
-    """The prior's worth in rows: whichever, from one row to one a column, has the most marginal likelihood."""
+    """The prior's worth, from one row to one a column, that has the most marginal likelihood."""
     width = len(eigenvalues)
     m = _STRENGTHS[max(width, 1) >= _STRENGTHS, None]
     before = (m + width + 1) / 2

@@ -118,8 +118,9 @@ def counts_of(block: Block, columns: Array) -> Array:
     if len(negative := np.flatnonzero(cells < 0)):
         first = negative[0]
         raise InputError(
-            f"Negative values in data: column {block.schema.name(columns[at[first]])!r} holds {cells[first]:g} in "
-            f'{block.where(rows[first])}, which is no count. Give it another kind, such as "gaussian", in features.'
+            f"Negative values in data: column {block.schema.name(columns[at[first]])!r} holds "
+            f"{cells[first]:g} in {block.where(rows[first])}, which is no count. "
+            'Give it another kind in features, such as "gaussian".'
         )
     return (
         sparse.csr_array((np.nan_to_num(cells), (rows, at)), x.shape) if block.is_sparse else np.nan_to_num(x)
@@ -169,5 +170,6 @@ def refuse_fractions(block: Block) -> None:
         if len(odd := np.flatnonzero((cells < 0) | (np.floor(cells) < cells))):
             raise InputError(
                 f"A sparse matrix is read as counts, but {block.where(rows[odd[0]])} holds {cells[odd[0]]:g} "
-                f'in column {at[odd[0]]}. Pass features="multinomial" (as for tf-idf), "bernoulli" or "gaussian".'
+                f"in column {at[odd[0]]}. "
+                'Pass features="multinomial" (as for tf-idf), "bernoulli" or "gaussian".'
             )

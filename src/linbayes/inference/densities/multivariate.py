@@ -19,6 +19,7 @@ from linbayes.inference.densities.normal import Constants
 from linbayes.inference.densities.scatter import ClassScatter
 
 _SOLVED_AT_ONCE = 1 << 20  # matrix entries
+_NEAR = 1e4  # up to this squared distance between classes, expanding |a − b|² loses nothing that matters
 
 
 class Metric:
@@ -60,7 +61,7 @@ class Multivariate(Density):
         self.columns, self.pooled, self.has_prior = moments.columns, scatter.pooled, has_prior
         self.centre, overall = moments.overall()
         self.varies, self.constants = overall > 0, Constants(moments)
-        self.mean = np.where(moments.count > 0, moments.mean, self.centre)
+        self.mean: Array = np.where(moments.count > 0, moments.mean, self.centre)
         self.count = moments.count.max(axis=1)
         sd = np.sqrt(moments.within()[self.varies])
         shared, self.covariances = self._covariances(scatter, sd, schema)
@@ -131,6 +132,9 @@ class Multivariate(Density):
             return np.zeros((len(self.mean), 1)) * to_host(xp.sum(x, axis=1))
         if self.pooled:
             white = (x - beside(self.centre, x)) @ beside(self.metrics[0].whitener, x)
+            if (norms := (self._white_means**2).sum(axis=1)).max() < _NEAR:
+                inner = beside(self._white_means, x) @ white.T
+                return to_host(xp.vecdot(white, white) - 2 * inner) + norms[:, None]
             gaps = (white - beside(mean, x) for mean in self._white_means)
         else:
             shapes = zip(self.mean, self.metrics, strict=True)
@@ -146,7 +150,7 @@ class Multivariate(Density):
             return -0.5 * (distances + (log_det + size * base.LOG_2PI))
         freedom, spread = self.rows + 2, self.rows * self.widening
         halves = (freedom + np.arange(self.varies.sum())) / 2
-        # ln Γ((ν + size) / 2) − ln Γ(ν / 2), in steps of a half: the plain difference cancels when ν is large.
+        # ln Γ((ν + size) / 2) − ln Γ(ν / 2), in steps of a half: the plain difference cancels for large ν.
         gammas = np.cumsum(np.pad(np.log(poch(halves, 0.5)), ((0, 0), (1, 0))), axis=1)[:, size.astype(int)]
         peak = gammas - 0.5 * (log_det + size * np.log(np.pi * spread))
         return peak - (freedom + size) / 2 * np.log1p(distances / spread)
@@ -164,7 +168,7 @@ class Multivariate(Density):
         return Evidence(self._log(distances, log_det, size), mean, size / 2, unseen)
 
     def _left_out(self, distances: Array, size: Array, own: Array, held: Array) -> tuple[Array, Array]:
-        """The distances and the change in ln det, by Sherman and Morrison; approximate where cells are missing."""
+        """The distances and the change in ln det, by Sherman and Morrison; rough where cells are missing."""
         is_own = own == np.arange(len(self.mean))[:, None]
         to_own = distances[own, np.arange(len(own))]
         stretch = ratio(self.count[own], self.count[own] - held, 1)
@@ -195,7 +199,7 @@ class Multivariate(Density):
         yield *base.grid(block, self.columns), Evidence(log, present.ravel() / 2, unseen=unseen.ravel())
 
     def linear_form(self) -> tuple[Array, Array]:
-        """Slopes and intercepts that equal the Gaussian's log density, but for a term that all classes share."""
+        """The slopes and intercepts of the Gaussian's log density, but for a term that all classes share."""
         slopes = self._white_means @ self.metrics[0].whitener.T
         return slopes, -0.5 * (self._white_means**2).sum(axis=1) - slopes @ self.centre
 

@@ -87,7 +87,7 @@ class ClassMoments:
         return ClassMoments(columns, *tables)
 
     def overall(self) -> tuple[Array, Array]:
-        """Each column's mean and variance over all classes. A constant, even up to rounding, has variance 0."""
+        """Each column's mean and variance over all classes; the variance is 0 if it is mere rounding."""
         count = self.count.sum(axis=0)
         origin = self.mean[self.count.argmax(axis=0), np.arange(len(self.columns))]
         gaps = np.where(self.count > 0, self.mean - origin, 0)
@@ -127,7 +127,7 @@ class Normals(Density):
         self.moments, self.columns, self.constants = moments, moments.columns, Constants(moments)
         centre, self.overall = moments.overall()
         self.varies, self.within = self.overall > 0, moments.within()
-        self.mean = np.where(moments.count > 0, moments.mean, centre)
+        self.mean: Array = np.where(moments.count > 0, moments.mean, centre)
         self.variance = self._variance(moments.squares, moments.count)
         self.scale, self.peak = self._shape(self.variance)
 
