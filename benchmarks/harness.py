@@ -29,13 +29,14 @@ def best(call, repeats=3):
 
 
 def race(name, ours, peer_name, peer, bar=None):
-    """Time both sides and print a row of a Markdown table."""
+    """Time both sides and print a row of a Markdown table; False if the workload was not asked for."""
     if not wanted(name):
-        return
+        return False
     mine, theirs = best(ours), best(peer)
     ratio = theirs / mine
     target = "" if bar is None else f"{bar:g}×" + ("" if ratio >= bar or SMOKE else " (missed)")
     print(f"| {name} | {_ms(mine)} | {peer_name} {_ms(theirs)} | {ratio:.3g}× | {target} |", flush=True)
+    return True
 
 
 def header():

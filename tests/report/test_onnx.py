@@ -99,4 +99,4 @@ def test_the_command(tmp_path, capsys):
     [mean, _] = run(onnx.load(tmp_path / "m.onnx"), {"g": np.array([["b"]], object)})
     assert_allclose(mean, model.predict(pd.DataFrame({"g": ["b"]})))
     assert main(["export", path, "--out", path]) == 1
-    assert "the model itself" in capsys.readouterr().err
+    assert "is an input" in capsys.readouterr().err

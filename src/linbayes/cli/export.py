@@ -6,15 +6,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from linbayes.core.errors import InputError
-from linbayes.core.files import replacing
+from linbayes.core.files import refuse_overwriting, replacing
 from linbayes.core.summary_table import printable
 
 
 def export(model: Path, /, *, out: Path, json: Annotated[bool, Parameter(negative=())] = False) -> None:
     """Write a logistic or linear regression as an ONNX graph, with its columns and its uncertainty.
 
-    Example: linbayes export penguins.lbm --out penguins.onnx
+    For example:
+
+        linbayes export penguins.lbm --out penguins.onnx
 
     Parameters
     ----------
@@ -27,8 +28,7 @@ def export(model: Path, /, *, out: Path, json: Annotated[bool, Parameter(negativ
     """
     import linbayes as lb
 
-    if out.exists() and out.samefile(model):
-        raise InputError(f"--out {out} is the model itself. Choose another file.")
+    refuse_overwriting(out, [model])
     proto = lb.to_onnx(lb.load(model))
     with replacing(out) as draft:
         draft.write_bytes(proto.SerializeToString())

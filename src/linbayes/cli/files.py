@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 import linbayes as lb
+from linbayes.core.files import refuse_overwriting
 from linbayes.core.typing import Data
 from linbayes.data.scan import Scan, cell_types
 from linbayes.data.tables import ReadOptions
-from linbayes.report.overwriting import refuse_overwriting
 
 STREAM_BYTES = 1 << 26  # files larger than this are never held in memory
 

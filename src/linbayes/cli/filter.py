@@ -53,6 +53,10 @@ def filter(
 ) -> None:
     """Remove from DESIRED what an adaptive filter can predict from INPUT.
 
+    For example:
+
+        linbayes filter loudspeaker.wav microphone.wav --out cleaned.wav
+
     Parameters
     ----------
     input

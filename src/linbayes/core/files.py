@@ -1,12 +1,13 @@
-"""Writing a file so that a failure, or a kill, leaves the old one."""
+"""Writing a file so that a failure, or a kill, leaves the old one, and no input is lost."""
 
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from linbayes.core.errors import InputError
 from linbayes.core.typing import FilePath
 
 
@@ -31,3 +32,14 @@ def replacing(path: FilePath) -> Iterator[Path]:
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def refuse_overwriting(out: FilePath | None, inputs: Iterable[FilePath | None]) -> None:
+    """Sees through links and other spellings of a path; "-" is whatever standard input comes from."""
+    if out is None or not os.path.isfile(out):
+        return
+    for path in filter(None, inputs):
+        with suppress(OSError):  # an input that is absent is reported where it is read
+            if not os.path.samestat(os.fstat(0) if path == "-" else os.stat(path), os.stat(out)):
+                continue
+            raise InputError(f"{os.fspath(out)} is an input, and would be overwritten. Name another output.")

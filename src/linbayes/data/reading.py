@@ -219,7 +219,14 @@ def _as_table(X: Any, known: Schema | None) -> PolarsFrame:
         raise InputTypeError("Categorical and text columns need a table or a NumPy array.")
     names = (known or Schema(X.shape[1])).column_names
     dtype = pl.Object if X.dtype == object else None
-    return PolarsFrame(pl.DataFrame([pl.Series(name, X[:, at], dtype) for at, name in enumerate(names)]))
+    return PolarsFrame(
+        pl.DataFrame(
+            [
+                pl.Series(name, X[:, at].tolist() if dtype else X[:, at], dtype)
+                for at, name in enumerate(names)
+            ]
+        )
+    )
 
 
 def _kind_of(values: list[Any], dtype: Any) -> str:

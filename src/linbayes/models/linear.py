@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, clone
 
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
@@ -76,15 +76,16 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         return self._learn(self._state, X, y, sample_weight)
 
     def merge(self, other: BayesianLinearRegression) -> Self:
-        """Take in the rows of another model of the same columns. This model's settings hold."""
+        """A new model with this one's settings, fitted to the rows of both."""
         if not isinstance(other, BayesianLinearRegression):
             raise InputError(
                 f"Only another BayesianLinearRegression can be merged; got {type(other).__name__}."
             )
+        merged = clone(self)
         with serial_blas():
             parts = [_part(self._fitted, 1), _part(other._fitted, 1)]
-            self._state = self._solve(self._fitted.survey + other._fitted.survey, parts, Memory.of([]), 0)
-        return self
+            merged._state = self._solve(self._fitted.survey + other._fitted.survey, parts, Memory.of([]), 0)
+        return merged
 
     @property
     def noise_sd_(self) -> float:

@@ -175,8 +175,10 @@ class Regression(Estimator):
             table = {"class": [str(label) for label in fit.schema.classes for _ in names]} | table
         table |= {f"{50 * (1 - level):g}%": lower, f"{50 * (1 + level):g}%": upper}
         if self._ratio:
+            is_slope = np.tile(np.arange(len(names)) < len(self.coef_names_), len(fit.basis))
             with np.errstate(over="ignore"):
-                table |= {self._ratio: np.exp(mean), "from": np.exp(lower), "to": np.exp(upper)}
+                ratios = np.where(is_slope, np.exp([mean, lower, upper]), np.nan)
+            table |= dict(zip((self._ratio, "from", "to"), ratios, strict=True))
         facts = {
             "Rows": f"{census.rows:,}"
             + (f", weighing {census.weight:,.6g}" if census.weight != census.rows else ""),

@@ -13,7 +13,7 @@ import numpy as np
 
 from linbayes import __version__
 from linbayes.core.errors import require
-from linbayes.core.files import replacing
+from linbayes.core.files import refuse_overwriting, replacing
 from linbayes.core.summary_table import printable
 from linbayes.core.typing import Data, FilePath
 from linbayes.data.frames import as_frame
@@ -26,7 +26,6 @@ from linbayes.report.effects import influences, strongest_effects
 from linbayes.report.evaluation import SCORE_NAMES, Evaluation
 from linbayes.report.forecasts import ClassForecast, QuantityForecast, forecast
 from linbayes.report.overview import Overview, describe, giveaways, is_identifier, is_prose, short
-from linbayes.report.overwriting import refuse_overwriting
 from linbayes.report.provenance import was_fitted_on
 from linbayes.report.rows import is_streamed, split_target, spread, take, target_of, warning_once
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
+from linbayes.core.files import refuse_overwriting
 from linbayes.core.typing import Array, Data, FilePath
 from linbayes.data.reading import find_columns
 from linbayes.data.scan import Scan
@@ -18,7 +19,6 @@ from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Cap, Capacity, choose, risks
 from linbayes.report.effects import main_reasons
 from linbayes.report.forecasts import refuse_class_options
-from linbayes.report.overwriting import refuse_overwriting
 from linbayes.report.rows import as_table, is_streamed, map_batches, warning_once
 
 Columns = dict[str, Any]

@@ -52,6 +52,8 @@ class Column:
             return self.finished(self._understood(cells, batch), batch)
         if self.kind is None and cells.null_count() < len(cells):
             self.kind = _kind(cells.dtype)
+        if self.kind == "number" and cells.dtype in (pl.Duration, pl.Time):  # which models read as seconds
+            return cells
         if self.kind != _kind(cells.dtype):
             return self.read(_as_text(cells, batch), batch)
         if cells.dtype == pl.Float64:
