@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from linbayes.core.errors import InputError
+from linbayes.core.files import refuse_overwriting
 from linbayes.core.summary_table import printable
 
 if TYPE_CHECKING:
@@ -92,6 +93,7 @@ def filter(
     """
     from linbayes.filters.recordings import check_match, open_recording
 
+    refuse_overwriting(out, [input, desired])
     x = open_recording(input, input_column, "--input-column")
     d = open_recording(desired, desired_column, "--desired-column")
     check_match(x, d)

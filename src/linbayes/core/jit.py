@@ -1,8 +1,12 @@
-"""The one Numba decorator."""
+"""The one Numba decorator, and when compiling is worth the wait."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+
+SMALL = 1 << 17  # cells; below this NumPy is quick enough, and nothing need be compiled
 
 # Full fastmath would remove NaN checks; these two flags keep them and still let sums vectorise.
 _REORDER = {"reassoc", "contract"}
@@ -31,3 +35,12 @@ def kernel(function: Callable[..., Any] | None = None, *, exact: bool = False, i
     except RuntimeError:  # no writable cache folder: compile in each process
         return compiled
     return compiled
+
+
+def tiles_for(rows: Any) -> Any:
+    """The module `core.tiles` if it suits this array, or None."""
+    if not isinstance(rows, np.ndarray) or rows.size < SMALL:
+        return None
+    from linbayes.core import tiles
+
+    return tiles if rows.shape[1] <= tiles.MOST_COLUMNS else None

@@ -10,6 +10,7 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -81,6 +82,9 @@ def _blas_libraries() -> ThreadpoolController:
 
 @cache
 def _executor(threads: int) -> ThreadPoolExecutor:
+    # Freeing one large block makes glibc keep smaller ones for reuse. Otherwise it hands each block's buffers
+    # back to the system, and faulting them in again takes longer than the arithmetic.
+    np.empty(31 << 20, np.uint8)
     return ThreadPoolExecutor(threads, thread_name_prefix=_NAME)
 
 

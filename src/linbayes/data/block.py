@@ -13,7 +13,7 @@ from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
 from linbayes.data.schema import MISSING, Schema, positions
 
-_CACHED_CELLS = 1 << 18
+_CACHED_CELLS = 1 << 19
 _DEVICE_CELLS = 1 << 26
 
 
@@ -44,7 +44,7 @@ class Block:
         elif on_device(self.numbers):
             size = max(1024, _DEVICE_CELLS // width)
         else:
-            size = max(min(1000, 8 * _CACHED_CELLS // max(width, 1)), 16, _CACHED_CELLS // max(width, 16))
+            size = max(min(1000, 4 * _CACHED_CELLS // max(width, 1)), 16, _CACHED_CELLS // max(width, 24))
         if rows <= size:
             return [self] if rows else []
         size = -(-rows // -(-rows // size))

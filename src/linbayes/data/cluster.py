@@ -36,7 +36,7 @@ class Cluster(Source):
         return Cluster(self.runs, self.lengths, (*self.functions, function))
 
     def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
-        return Cluster(list(dask.persist(*self._each(regroup))), self.lengths)
+        return Cluster(list(dask.persist(*self._each(lambda run: regroup(list(run))))), self.lengths)
 
     def head(self) -> Source:
         return Cluster([_task(lambda run: run[:1], self.runs[0])], self.lengths[:1], self.functions)
@@ -47,7 +47,7 @@ class Cluster(Source):
         shapes = [(length, *empty.shape[1:]) for length in self.lengths]
         return da.concatenate([da.from_delayed(p, s, meta=empty) for p, s in zip(parts, shapes, strict=True)])
 
-    def _each(self, function: Callable[[Run], Any]) -> list[Any]:
+    def _each(self, function: Function) -> list[Any]:
         functions = self.functions
 
         def work(run: Run) -> Any:

@@ -13,10 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from linbayes.core.arrays import as_float, beside, namespace
+from linbayes.core.jit import SMALL
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
-from linbayes.data.moments import SMALL, Survey
+from linbayes.data.moments import Survey
 from linbayes.data.rows import Rows
 from linbayes.data.schema import Schema, positions
 
@@ -82,12 +83,13 @@ class Design:
         return names
 
     def rows(self, block: Block, extended: bool = False) -> Rows:
-        """A block's features. `extended` adds two for each category: see `extend`."""
+        """A block's features. `extended` is for rows not seen in training: see `extend`."""
         size = self.size + 2 * len(self.shares) * extended
         few = size <= 256 and len(block) * size <= SMALL
         if block.is_sparse and not few:
             return self._sparse_rows(block, size)
-        dense = self._dense(block.numbers.toarray() if block.is_sparse else block.numbers, block)
+        surveyed = not extended and block.weight is None and not len(self.indicated)
+        dense = self._dense(block.numbers.toarray() if block.is_sparse else block.numbers, block, surveyed)
         if not self.shares:
             return Rows(block, size, dense, slice(0, size))
         slots = np.array([slot[codes] for slot, codes in zip(self.slots(extended), block.codes, strict=True)])
@@ -164,22 +166,24 @@ class Design:
             plain.append(np.minimum(extended[-1], factor.stop - 1 - first))  # only rows of weight 0 get past
         return plain, extended
 
-    def _dense(self, numbers: Array, block: Block) -> Array:
+    def _dense(self, numbers: Array, block: Block, is_complete: bool) -> Array:
+        """(features up to the constant, rows), laid out as `numbers` is wherever a transposition would cost."""
         xp, (rows, width) = namespace(numbers), numbers.shape
-        if xp is np:
-            dense = np.empty((self.constant + 1, rows))
-            dense[width:-1], dense[-1] = 0, 1
-            if numbers.size > SMALL and numbers.flags.c_contiguous:
-                from linbayes.data.kernels import centre_rows
-
-                centre_rows(numbers, self.centre, dense)
-            else:
-                np.subtract(numbers.T, self.centre[:, None], out=dense[:width])
-        else:
-            tail = np.arange(width, self.constant + 1)[:, None] == self.constant
+        tail = np.zeros(self.constant + 1 - width)
+        tail[-1] = 1
+        if xp is not np:
             centred = as_float(numbers).T - beside(self.centre[:, None], numbers)
-            dense = xp.concat([centred, xp.broadcast_to(beside(1.0 * tail, numbers), (len(tail), rows))])
-        if not xp.all(finite := xp.isfinite(dense)):
+            dense = xp.concat([centred, xp.broadcast_to(beside(tail[:, None], numbers), (len(tail), rows))])
+        elif numbers.size > SMALL and width >= 12 and numbers.strides[0] > numbers.strides[1]:
+            from linbayes.data.kernels import centre_rows
+
+            dense = np.empty((rows, self.constant + 1)).T
+            is_complete = centre_rows(np.ascontiguousarray(numbers), self.centre, tail, dense.T)
+        else:
+            dense = np.empty((self.constant + 1, rows))
+            np.subtract(numbers.T, self.centre[:, None], out=dense[:width])
+            dense[width:] = tail[:, None]
+        if not is_complete and not xp.all(finite := xp.isfinite(dense)):
             if xp.any(xp.isinf(dense)):
                 block.refuse_infinities()
             filled = beside((self.fill - self.centre)[:, None], numbers)

@@ -8,6 +8,7 @@ import numpy as np
 
 from linbayes.core.arrays import beside, on_device, to_host
 from linbayes.core.errors import InputError, LinbayesWarning, listed
+from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.census import Census
@@ -60,7 +61,8 @@ def over_rows(
     reader = Reader(model, known=schema, offset=offset)
     source = _elsewhere(reader, X, None, None)
     source = _in_place(align(reader(X))) if source is None else source.map(align)
-    result = source.collect(function, schema)
+    with serial_blas():
+        result = source.collect(function, schema)
     if unseen:
         found = "; ".join(f"{name!r} has {listed(sorted(map(str, new))[:4])}" for name, new in unseen.items())
         warnings.warn(f"Levels unseen in training count as unknown: {found}.", LinbayesWarning, stacklevel=4)

@@ -7,16 +7,16 @@ from linbayes.core.typing import Array
 
 
 @kernel
-def centre_rows(numbers: Array, centre: Array, out: Array) -> None:
-    """out[j, i] = numbers[i, j] − centre[j], a cache line of `out` at a time."""
-    rows, width = numbers.shape
-    for tile in range(rows // 8):
+def centre_rows(numbers: Array, centre: Array, tail: Array, out: Array) -> bool:
+    """Each row of `out` becomes numbers − centre and then `tail`. Returns whether all are finite."""
+    width, finite = numbers.shape[1], True
+    for i in range(len(numbers)):
         for j in range(width):
-            for i in range(8):
-                out[j, 8 * tile + i] = numbers[8 * tile + i, j] - centre[j]
-    for i in range(rows // 8 * 8, rows):
-        for j in range(width):
-            out[j, i] = numbers[i, j] - centre[j]
+            out[i, j] = numbers[i, j] - centre[j]
+            finite &= abs(out[i, j]) < np.inf
+        for j in range(len(tail)):
+            out[i, width + j] = tail[j]
+    return finite
 
 
 @kernel

@@ -8,13 +8,12 @@ import numpy as np
 
 from linbayes.core.arrays import as_float, beside, namespace, to_host
 from linbayes.core.errors import InputError
+from linbayes.core.jit import SMALL
 from linbayes.core.records import record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.census import Census
 from linbayes.data.schema import Schema
-
-SMALL = 1 << 17  # cells; below this NumPy is quick enough, and nothing need be compiled
 
 
 @record

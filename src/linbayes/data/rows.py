@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from linbayes.core.arrays import beside, namespace, to_host
+from linbayes.core.jit import tiles_for
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 
@@ -64,7 +66,7 @@ class Rows:
         for gram, weight, corner in zip(grams, weights, dense, strict=True):
             self._sparse("add_half_gram", weight, gram[self.sparse_at, self.sparse_at])
             cross = np.zeros((len(at), self.sparse.shape[1]))
-            self._sparse("add_gradients", self.dense * weight, cross)
+            self._sparse("add_gradients", np.multiply(self.dense, weight, order="C"), cross)
             gram[at, self.sparse_at] += cross
             gram[np.ix_(at, at)] += corner / 2
         return grams + grams.mT
@@ -96,7 +98,9 @@ class Rows:
                 self._sparse("add_products", np.ascontiguousarray(matrices[:, self.sparse_at]), True, forms)
             return forms
         xp, corners = namespace(self.dense), matrices[:, self.dense_at][:, :, self.dense_at]
-        forms = xp.stack([xp.sum((beside(m, self.dense) @ self.dense) * self.dense, axis=0) for m in corners])
+        forms = xp.stack(
+            [_column_dots(_product(beside(m, self.dense), self.dense), self.dense) for m in corners]
+        )
         if self.sparse is not None:
             for matrix, form in zip(matrices, forms, strict=True):
                 self._sparse("add_forms", matrix[self.sparse_at, self.sparse_at], form)
@@ -106,6 +110,17 @@ class Rows:
                 )
                 form += 2 * np.einsum("ij,ij->j", cross, self.dense)
         return forms
+
+    def norms(self, upper: Array) -> Array:
+        """‖upper · x‖² for each row of a dense block, in panels that skip most of the triangle's zeros."""
+        if _is_by_row(self.dense) and (tiles := tiles_for(self.dense.T)):
+            return tiles.norms(self.dense.T, np.zeros((1, self.size)), upper.T[None])[0]
+        size, upper = self.size, beside(upper, self.dense)
+        step = -(-size // min(max(size // 24, 1), 8))
+        panels = (
+            _product(upper[at : min(at + step, size), at:], self.dense[at:, :]) for at in range(0, size, step)
+        )
+        return reduce(add, (_column_dots(panel, panel) for panel in panels))
 
     def matrix(self) -> Array:
         """All features as one dense (features, rows) array."""
@@ -137,8 +152,25 @@ def pair_index(scores: int) -> Array:
     return index
 
 
+def _is_by_row(dense: Array) -> bool:
+    return isinstance(dense, np.ndarray) and dense.strides[0] < dense.strides[1]
+
+
+def _product(matrix: Array, dense: Array) -> Array:
+    """matrix · dense, laid out as `dense` is."""
+    return (dense.T @ matrix.T).T if _is_by_row(dense) else matrix @ dense
+
+
+def _column_dots(left: Array, right: Array) -> Array:
+    xp = namespace(left)
+    return np.einsum("ji,ji->i", left, right) if xp is np else xp.sum(left * right, axis=0)
+
+
 def _dense_gram(dense: Array, weights: Array | None) -> Array:
     xp, (size, rows) = namespace(dense), dense.shape
+    several = weights is not None and weights.shape[0] > 1 and size >= 12
+    if (several or _is_by_row(dense)) and (tiles := tiles_for(dense.T)):
+        return tiles.grams(dense.T, np.ones((1, rows)) if weights is None else weights)
     if weights is None or weights.shape[0] == 1:
         scaled = dense if weights is None else dense * xp.sqrt(weights)
         return (scaled @ scaled.T)[None, ...]  # BLAS sees that this is symmetric, and does half the work
@@ -146,7 +178,7 @@ def _dense_gram(dense: Array, weights: Array | None) -> Array:
     if xp is not np or rows * size * count < 2 * _TILE:
         return xp.stack([(dense * weights[k, :]) @ dense.T for k in range(count)])
     # Many weights: one product a band of features fills that band of every Gram matrix, from the diagonal on.
-    grams = np.zeros((count, size, size))
+    dense, grams = np.ascontiguousarray(dense), np.zeros((count, size, size))
     band = max(1, 128 // count, size // 16)
     step = max(256, _TILE // (band * count))
     for first in range(0, rows, step):

@@ -101,7 +101,7 @@ def cell_types(schema: Any) -> dict[str, Any]:
 
 class Stream(Local):
     def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
-        spill = _Spill(self.results(regroup))
+        spill = _Spill(self.results(lambda run: regroup(list(run))))
         return Stream(spill, spill.rows)
 
 

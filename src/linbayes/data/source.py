@@ -54,7 +54,7 @@ class Local(Source):
     rows: int | None = None
     functions: tuple[Function, ...] = ()
 
-    def results(self, function: Callable[[Run], Any]) -> Iterator[Any]:
+    def results(self, function: Function) -> Iterator[Any]:
         def work(run: Run) -> tuple[int, Any]:
             return sum(map(len, run)), function(reduce(map_run, self.functions, run))
 
@@ -94,7 +94,7 @@ class Memory(Local):
         return cls(lambda: runs, sum(map(len, blocks)))
 
     def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
-        return self.of([block for run in self.results(regroup) for block in run])
+        return self.of([block for run in self.results(lambda run: regroup(list(run))) for block in run])
 
 
 class Device(Memory):
@@ -122,7 +122,7 @@ class Single(Source):
         return summarise(self.block) if then is None else then(summarise(self.block))
 
     def map(self, function: Function) -> Source:
-        return Memory.of(map_run([self.block], function))
+        return Memory.of(list(map_run([self.block], function)))
 
     def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
         return self
@@ -134,9 +134,10 @@ class Single(Source):
         return function(self.block)
 
 
-def fold_run(run: Run, summarise: Function) -> Any:
+def fold_run(run: Iterable[Any], summarise: Function) -> Any:
     return reduce(add, map(summarise, run), None)
 
 
-def map_run(run: Run, function: Function) -> Run:
-    return [result for block in run if (result := function(block)) is not None]
+def map_run(run: Iterable[Any], function: Function) -> Iterator[Any]:
+    """Lazily, so that each block is used while it is still in the cache."""
+    return (result for block in run if (result := function(block)) is not None)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from linbayes.core.errors import IdentifiabilityError, InputError
+from linbayes.core.pool import serial_blas
 from linbayes.core.records import record
 from linbayes.core.summary import add
 from linbayes.core.typing import Array
@@ -104,6 +105,7 @@ class GenerativeFit:
         )
 
 
+@serial_blas()
 def learn(
     source: Source, census: Census, recipe: Recipe, earlier: GenerativeFit | None, em: bool, calibrate: bool
 ) -> GenerativeFit:

@@ -31,7 +31,8 @@ class LongBlock(Block):
         if on_device(self.numbers):
             return self.between(0, rows).split()
         if self.is_sparse:
-            size = max(_LONG_CELLS, 50 * width) * rows // max(self.numbers.nnz, 1)
+            classes = 1 if self.schema.classes is None else len(self.schema.classes)
+            size = max(_LONG_CELLS, 10 * classes * width) * rows // max(self.numbers.nnz, 1)
         else:
             size = _LONG_CELLS // max(width, 128 if self.texts else 32)
         count = -(-rows // max(size, 16))

@@ -103,7 +103,7 @@ def _quasi_newton(problem: Problem, prior: Prior, guide: Gaussian, tolerance: fl
     def stop(x: Array, here: _Joint, heading: Array) -> str | None:
         nonlocal end
         end, decrement = x + heading, _decrement(here, heading)
-        gain = min(decrement / decrements[-1], 1) if decrements[-1] else 1
+        gain = min(1.5 * decrement / decrements[-1], 1) if decrements[-1] else 1
         decrements.append(decrement)
         return "close" if _is_close(gain * problem.reach(heading), gain * decrement, tolerance) else None
 

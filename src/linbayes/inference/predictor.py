@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from linbayes.core.arrays import beside, namespace, to_host
+from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.records import check_shapes
@@ -108,8 +108,7 @@ class Predictor:
         if self.gaussian.is_diagonal or rows.sparse is not None or self.design.factors:
             variance = np.maximum(to_host(rows.forms(self.cov))[0], 0)
         else:  # by the factor, whose squares cannot cancel
-            white = beside(self.columns, rows.dense) @ rows.dense
-            variance = to_host(namespace(white).sum(white * white, axis=0))
+            variance = to_host(rows.norms(self.columns))
         return to_host(rows.predictor(self.coef))[0], _finite(variance, block)
 
     def joint(self, block: Block) -> tuple[Array, Array]:

@@ -39,7 +39,8 @@ def propagate(problem: Problem, prior: Prior, laplace: Expansion, settled: float
     design, likelihood = problem.design, problem.likelihood
     posterior, _ = laplace.posterior(prior)
     marginals = Scores.of(posterior, likelihood.scores)
-    sorted_out = problem.blocks.map(partial(_sort_out, design, likelihood, marginals, settled)).keep()
+    rough = marginals.alike(laplace.quadratic.hessian) if settled == np.inf else marginals
+    sorted_out = problem.blocks.map(partial(_sort_out, design, likelihood, rough, settled)).keep()
     shift, count = sorted_out.fold(lambda part: (part.shift, len(part)))
     rest = laplace.at(posterior.mean)
     rest = Quadratic(rest.value, rest.gradient + shift, rest.hessian)
@@ -86,12 +87,12 @@ def _sort_out(
     design: Design, likelihood: Likelihood, marginals: Scores, settled: float, block: Block
 ) -> _Sorted:
     rows = design.rows(block)
-    mean, cov = marginals.moments(rows)
-    unsettled = np.einsum("nkk->n", cov) >= settled
+    mean, root = marginals.moments(rows)
+    unsettled = np.einsum("nab,nab->n", root, root) >= settled
     if unsettled.mean() > 0.25:  # a view of them all is cheaper than a copy of so many
         return _Sorted(np.zeros(marginals.coef.size), Sites.laplace(block, likelihood, mean))
     nodes, weights = cubature.axes(likelihood.scores)
-    scores = cubature.spread_out(mean, cubature.cholesky(cov), np.hstack([nodes, 0 * nodes[:, :1]]))
+    scores = cubature.spread_out(mean, root, np.hstack([nodes, 0 * nodes[:, :1]]))
     change = np.append(weights, -1) @ likelihood.loss_and_slope(scores, to_host(block.target))[1]
     shift = rows.gradient(weighted(rows, beside(change * ~unsettled, rows.dense))).ravel()
     at = np.flatnonzero(unsettled)
@@ -105,8 +106,8 @@ def _join_small(parts: list[Sites]) -> list[Sites]:
 
 
 def _update(design: Design, likelihood: Likelihood, marginals: Scores, damping: float, sites: Sites) -> Sites:
-    mean, cov = marginals.moments(design.rows(sites.block))
-    return sites.moved(mean).updated(likelihood, cov, damping)
+    mean, root = marginals.moments(design.rows(sites.block))
+    return sites.moved(mean).updated(likelihood, root, damping)
 
 
 def _try(expansion: Expansion, prior: Prior, last: Gaussian) -> tuple[Gaussian | None, Array]:

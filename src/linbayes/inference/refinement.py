@@ -19,6 +19,7 @@ from linbayes.inference.skew import Shape, standardised
 
 _MOST_SKEW = 0.15  # moves the end of a 95% interval by 0.07 sd
 _MOST_SHIFT = 0.04  # sds
+_FIRST_ORDER_SHIFT = 0.15  # sds; up to this, one rough correction of the mean is enough
 _SAMPLED_SKEW = 0.25
 _DRAWN_GAP = 0.02  # in a probability
 _FEW_NODES = 400_000  # evaluations a sweep, below which every row gets a site
@@ -40,6 +41,8 @@ def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posteri
         verdict = f"Laplace, as there are too many classes to refine it (means may be {shift:.1g} sd off)"
         return Posterior(gaussian, log_evidence, verdict), laplace
     settled = 0 if nodes < _FEW_NODES else scores * float(np.clip(2 * typical, 0.01, 0.1))
+    if settled and skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
+        settled = np.inf
     result = propagate(problem, prior, laplace, settled)
     return _shaped(problem, result, *result.likelihood.posterior(prior)), result.likelihood
 
@@ -75,7 +78,7 @@ def _test(problem: Problem, laplace: Expansion, gaussian: Gaussian) -> tuple[flo
     """From summaries alone: the worst coefficient's skewness and shift of mean, and a score's typical variance.
 
     The loss's third derivative is at most its second, so a coefficient's skewness is at most about how far
-    one sd of it moves any row's score. The means exceed the mode by a share of about variance / 6.
+    one sd of it moves any row's score. The means exceed the mode by a share of at most about variance / 4.
     """
     design, scores = problem.design, problem.likelihood.scores
     balance = Contrasts(design).balance
@@ -84,4 +87,4 @@ def _test(problem: Problem, laplace: Expansion, gaussian: Gaussian) -> tuple[flo
     constants = np.arange(scores) * design.size + design.constant
     typical = design.size / max(np.linalg.eigvalsh(hessian[np.ix_(constants, constants)])[0], 1e-300)
     z = abs(balance(gaussian.mean.reshape(scores, -1)).ravel()) / np.maximum(sd, 1e-300)
-    return float((sd * problem.spans).max()), float(typical / 6 * z.max()), float(typical)
+    return float((sd * problem.spans).max()), float(typical / 4 * z.max()), float(typical)

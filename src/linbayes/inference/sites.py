@@ -25,6 +25,9 @@ class Scores(NamedTuple):
 
     coef: Array  # (scores, features)
     cov: Array  # (pairs of scores, features, features), each made symmetric
+    shape: Array | None = (
+        None  # if given, `cov` is the scores' total, and every row's root a multiple of this
+    )
 
     @classmethod
     def of(cls, gaussian: Gaussian, scores: int) -> Scores:
@@ -33,11 +36,19 @@ class Scores(NamedTuple):
         cov = gaussian.cov.reshape(coef.shape * 2)[first, :, second, :]
         return cls(coef, (cov + cov.mT) / 2)
 
+    def alike(self, hessian: Array) -> Scores:
+        """With one quadratic form a row, not one for each pair of scores: all get the average row's shape."""
+        index = pair_index(len(self.coef))
+        average = np.tensordot(self.cov, np.einsum("aiaj->ij", hessian.reshape(self.coef.shape * 2)))[index]
+        total = self.cov[np.diag(index)].sum(axis=0, keepdims=True)
+        return Scores(self.coef, total, cubature.cholesky(average[None] / np.trace(average)))
+
     def moments(self, rows: Rows) -> tuple[Array, Array]:
-        """Means (rows, scores) and covariances (rows, scores, scores), on the host."""
-        return to_host(rows.predictor(self.coef)).T, to_host(rows.forms(self.cov)).T[
-            :, pair_index(len(self.coef))
-        ]
+        """Means (rows, scores) and the covariances' Cholesky factors (rows, scores, scores), on the host."""
+        mean, forms = to_host(rows.predictor(self.coef)).T, to_host(rows.forms(self.cov)).T
+        if self.shape is not None:
+            return mean, np.sqrt(abs(forms))[..., None] * self.shape
+        return mean, cubature.cholesky(forms[:, pair_index(len(self.coef))])
 
 
 class Tilted(NamedTuple):
@@ -120,9 +131,9 @@ class Sites:
             chances /= (mass := chances.sum(axis=0))
             yield Tilted(at, (nodes, weights), loss, chances, peak + np.log(mass))
 
-    def updated(self, likelihood: Likelihood, cov: Array, damping: float) -> Sites:
+    def updated(self, likelihood: Likelihood, root: Array, damping: float) -> Sites:
         """Each site moves to give the posterior the tilted distribution's mean and covariance."""
-        root, (count, scores) = cubature.cholesky(cov), self.centre.shape
+        count, scores = self.centre.shape
         moments, log_mass, misfit = np.empty((count, scores + scores**2)), np.empty(count), np.empty(count)
         for tilted in self.tilted(likelihood, root):
             nodes, weights = tilted.rule
@@ -130,7 +141,7 @@ class Sites:
             log_mass[tilted.at] = tilted.log_mass
             misfit[tilted.at] = abs(tilted.chances - weights[:, None]).sum(axis=0) ** 2
         mean, power = moments[:, :scores], self.power
-        spread = moments[:, scores:].reshape(cov.shape) - mean[:, None] * mean[..., None]
+        spread = moments[:, scores:].reshape(root.shape) - mean[:, None] * mean[..., None]
         spread_root = cubature.cholesky(spread)
         sharpness, unwhiten = cubature.inverse(_product(spread_root, spread_root.mT)), cubature.inverse(root)
         pull, rate = _times(sharpness, mean), damping / power

@@ -69,8 +69,8 @@ class Shape:
     def first_order(self, sites: Sites) -> FirstOrder:
         """Each row adds its tilted third cumulant, regressed on the coefficient in question."""
         rows = self.design.rows(sites.block)
-        mean, cov = self.marginals.moments(rows)
-        root, (count, scores) = cubature.cholesky(cov), mean.shape
+        mean, root = self.marginals.moments(rows)
+        count, scores = mean.shape
         third, gaps = np.empty((count, scores, scores, scores)), np.zeros(count)
         for tilted in sites.moved(mean).tilted(self.likelihood, root):
             nodes, weights = tilted.rule

@@ -3,9 +3,6 @@
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
@@ -15,22 +12,6 @@ TINY = 1e-200  # added to a fading power, which would otherwise end as a slow su
 SLOW = 1 - 2.0**-18  # what a long-run level keeps per sample: it remembers several seconds of audio
 LEVELS = 6
 _ERROR, _FLOOR, _ENERGY, _DESIRED, _MARK, _BENEFIT = range(LEVELS)
-
-
-@intrinsic
-def _restrict(typing_context: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        for argument in builder.function.args:
-            if isinstance(argument.type, ir.PointerType):
-                argument.add_attribute("noalias")
-        return context.get_dummy_value()
-
-    return types.none(), generate
-
-
-# C's `restrict`: a kernel that calls this promises that its arrays do not overlap. The compiler otherwise
-# tests every pair of them before a vector loop, which for a short loop costs as much as the loop.
-no_overlap: Any = _restrict
 
 
 @kernel

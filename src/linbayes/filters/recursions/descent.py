@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
 from linbayes.filters.recursions.common import (
@@ -13,7 +14,6 @@ from linbayes.filters.recursions.common import (
     copy,
     correlation,
     dot,
-    no_overlap,
     outgrown,
     power,
     regulariser,

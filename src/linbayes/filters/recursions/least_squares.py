@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import SLOW, TINY, aligned, at, copy, dot, no_overlap, power
+from linbayes.filters.recursions.common import SLOW, TINY, aligned, at, copy, dot, power
 
 FLAT = 1 / TINY  # the variance of a weight whose input has been zero throughout
 _START = 1e-2  # the precision that steadies a weight at first, as a share of a loud sample's

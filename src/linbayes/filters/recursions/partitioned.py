@@ -7,6 +7,7 @@ so no output waits for the end of its block. Here the weights are in the order o
 
 import numpy as np
 
+from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
 from linbayes.filters.recursions.common import (
@@ -15,7 +16,6 @@ from linbayes.filters.recursions.common import (
     at,
     copy,
     dot,
-    no_overlap,
     outgrown,
     power,
     regulariser,

@@ -13,9 +13,10 @@ from functools import cache
 
 import numpy as np
 
+from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import at, no_overlap
+from linbayes.filters.recursions.common import at
 
 
 @cache

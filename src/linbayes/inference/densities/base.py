@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from linbayes.core.arrays import as_float, on_device, to_host
+from linbayes.core.jit import SMALL
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.schema import Schema
@@ -18,7 +19,6 @@ LOG_2PI = float(np.log(2 * np.pi))
 FARTHEST = 1e100  # in sds; beyond it, squares would overflow
 IMPOSSIBLE = 1e6  # the surprise, in nats, of a change in a column that never varied
 
-_WORTH_COMPILING = 1 << 17  # cells
 _DENSE_CELLS = 1 << 19
 
 
@@ -145,7 +145,7 @@ def ratio(top: Array, bottom: Array, otherwise: Array = 0.0) -> Array:
 
 def is_large(numbers: Array) -> bool:
     """Whether to use a compiled loop. Small inputs never wait for the compiler."""
-    return not on_device(numbers) and numbers.size >= _WORTH_COMPILING
+    return not on_device(numbers) and numbers.size >= SMALL
 
 
 def kernels() -> Any:

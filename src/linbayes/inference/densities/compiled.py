@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from linbayes.core.hints import prefetch
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
 
@@ -28,14 +29,6 @@ def heaviest_rows(target: Array, weight: Array, rows: Array, total: Array) -> No
         total[k] += weight[i]
         if weight[i] > most[k]:
             most[k], rows[k] = weight[i], i
-
-
-@kernel
-def gather_deviations(x: Array, rows: Array, origin: Array, out: Array) -> None:
-    for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        for j in range(x.shape[1]):
-            out[i, j] = x[row, j] - origin[j]
 
 
 @kernel
@@ -108,8 +101,11 @@ def slot_scores(x: Array, table: Array, scores: Array) -> None:
 def add_sparse_rows(
     data: Array, indices: Array, indptr: Array, rows: Array, weight: Array, sums: Array
 ) -> None:
-    for i in rows:
-        w = weight[i]
+    for place, i in enumerate(rows):
+        w, later = weight[i], rows[min(place + 4, len(rows) - 1)]
+        for at in range(indptr[later], min(indptr[later + 1], indptr[later] + 256), 8):
+            prefetch(data, (at,))
+            prefetch(indices, (at,))
         for at in range(np.uint64(indptr[i]), np.uint64(indptr[i + 1])):
             sums[np.uint64(indices[at])] += w * data[at]
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
 
 from linbayes.core.errors import InputError
+from linbayes.core.pool import in_parallel
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -131,7 +132,8 @@ def are_counts(cells: Array, whole: bool) -> bool:
     if cells.dtype.kind != "f":
         return bool(cells.min(initial=0) >= 0)
     if cells.ndim == 1 and base.is_large(cells):
-        return base.kernels().are_counts(cells, whole)
+        parts = np.array_split(cells, 1 + len(cells) // (1 << 21))
+        return all(in_parallel(lambda part: base.kernels().are_counts(part, whole), parts))
     return bool(((cells >= 0) & (cells < np.inf)).all() and not (whole and (np.floor(cells) != cells).any()))
 
 
@@ -146,10 +148,11 @@ def stored_cells(x: Array) -> tuple[Array, Array, Array]:
 def class_sums(block: Block, x: Array) -> Array:
     """Σ w x over each class's rows. Taking one class at a time keeps its sums in the cache."""
     sums, weight = np.zeros((base.class_count(block), x.shape[1])), base.weights_of(block)
-    for k, rows in base.members(block):
-        if sparse.issparse(x) and base.is_large(x.data):
-            base.kernels().add_sparse_rows(x.data, x.indices, x.indptr, rows, weight, sums[k])
-        else:
+    if sparse.issparse(x) and base.is_large(x.data):
+        add_rows = partial(base.kernels().add_sparse_rows, x.data, x.indices, x.indptr)
+        list(in_parallel(lambda member: add_rows(member[1], weight, sums[member[0]]), base.members(block)))
+    else:
+        for k, rows in base.members(block):
             sums[k] = weight[rows] @ x[rows]
     return sums
 

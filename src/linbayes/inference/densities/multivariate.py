@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import poch
 
 from linbayes.core.arrays import beside, namespace, to_host
+from linbayes.core.jit import tiles_for
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.schema import Schema
@@ -36,6 +37,12 @@ class Metric:
     @cached_property
     def precision(self) -> Array:
         return self.whitener @ self.whitener.T
+
+    @cached_property
+    def lower(self) -> Array:
+        """A lower triangular whitener."""
+        square = np.pad(self.whitener, ((0, 0), (0, len(self.varies) - self.whitener.shape[1])))
+        return np.linalg.qr(square.T, mode="r").T
 
     def filled(self, deviations: Array) -> tuple[Array, Array]:
         """Deviations of (classes, rows, columns) with each missing cell at its conditional mean, which
@@ -130,6 +137,8 @@ class Multivariate(Density):
         xp = namespace(x)
         if not self.varies.any():
             return np.zeros((len(self.mean), 1)) * to_host(xp.sum(x, axis=1))
+        if (tiles := tiles_for(x)) and not self.pooled:
+            return tiles.norms(x, self.mean, np.array([metric.lower for metric in self.metrics]))
         if self.pooled:
             white = (x - beside(self.centre, x)) @ beside(self.metrics[0].whitener, x)
             if (norms := (self._white_means**2).sum(axis=1)).max() < _NEAR:

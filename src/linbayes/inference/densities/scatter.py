@@ -8,6 +8,7 @@ import numpy as np
 
 from linbayes.core.arrays import as_float, beside, namespace, to_host
 from linbayes.core.errors import LimitError
+from linbayes.core.jit import tiles_for
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -43,7 +44,8 @@ class ClassScatter:
     def of(cls, block: Block, columns: Array) -> Self:
         _check_size(1 if cls.pooled else base.class_count(block), len(columns))
         with np.errstate(invalid="ignore", over="ignore"):
-            return fold_run(base.pieces(block), lambda piece: cls._of_piece(piece, columns))
+            pieces = [block] if tiles_for(block.numbers) else base.pieces(block)
+            return fold_run(pieces, lambda piece: cls._of_piece(piece, columns))
 
     @classmethod
     def _of_piece(cls, block: Block, columns: Array) -> Self:
@@ -128,17 +130,16 @@ class PooledScatter(ClassScatter):
 def _complete_products(x: Array, rows: Array, weight: Array | None) -> tuple[float, Array, Array]:
     """The weight, mean and products of some rows, worked out where they are, about the heaviest of them."""
     origin = as_float(x[int(rows[0 if weight is None else weight.argmax()]), :])
-    if base.is_large(x):
-        deviations = np.empty((len(rows), x.shape[1]))
-        base.kernels().gather_deviations(x, rows, np.ascontiguousarray(origin), deviations)
+    weight = np.ones(len(rows)) if weight is None else weight
+    if tiles := tiles_for(x):
+        [gram] = tiles.grams(x, weight[None], rows, np.ascontiguousarray(origin))
+        sums, products = gram[-1, :-1], gram[:-1, :-1]
     else:
-        deviations = _rows(x, rows) - origin
-    root = np.ones(len(rows)) if weight is None else np.sqrt(weight)
-    if weight is not None:
-        deviations *= beside(root[:, None], x)
-    total = float(len(rows) if weight is None else weight.sum())
-    shift = to_host(beside(root, x) @ deviations) / total
-    return total, to_host(origin) + shift, to_host(deviations.T @ deviations) - np.outer(total * shift, shift)
+        root = beside(np.sqrt(weight), x)
+        deviations = (_rows(x, rows) - origin) * root[:, None]
+        sums, products = to_host(root @ deviations), to_host(deviations.T @ deviations)
+    total = float(weight.sum())
+    return total, to_host(origin) + sums / total, products - np.outer(sums, sums / total)
 
 
 def _filled_products(x: Array, rows: Array, weight: Array | None) -> tuple[Array, Array, Array, Array]:
