@@ -30,14 +30,13 @@ def test_sigmoid_average_against_mpmath(mean, variance):
 def test_softmax_average_against_monte_carlo(classes):
     random, basis = np.random.default_rng(classes), Softmax(classes).basis
     noise = random.normal(size=(classes - 1, 250_000))
-    for variance in (0.24, 1.9, 15, 1e4):
+    for variance in (0.099, 0.99, 3.9, 15.9, 1e4):
         root = random.normal(size=(classes - 1, classes - 1)) * random.random(classes - 1) ** 3
-        root = np.linalg.cholesky(root @ root.T * variance / (root**2).sum() + 1e-9 * np.eye(classes - 1))
+        root *= np.sqrt(variance / ((basis @ root) ** 2).sum(axis=1).max())
         mean = random.normal(size=classes - 1) * np.sqrt(variance) / 2
         exact = softmax(basis @ (mean[:, None] + root @ np.hstack([noise, -noise])), axis=0).mean(axis=1)
-        assert_allclose(
-            np.exp(softmax_average.log_average(mean[None], root[None], basis))[0], exact, atol=5e-3
-        )
+        logs = softmax_average.log_average(mean[None], (root @ root.T)[None], basis)
+        assert_allclose(np.exp(logs[0]), exact, atol=5e-3)
 
 
 @pytest.mark.parametrize("likelihood", [Bernoulli(), Softmax(4), Poisson(), SquaredError(0.7)])

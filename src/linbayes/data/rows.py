@@ -71,17 +71,21 @@ class Rows:
             gram[np.ix_(at, at)] += corner / 2
         return grams + grams.mT
 
-    def diagonal(self, weights: Array, variance: Array) -> Array:
-        """The Gram matrix's diagonal, less what the uncertainty of the other features absorbs.
+    def diagonal(self, weights: Array, variance: Array | None) -> Array:
+        """The Gram matrix's diagonal, less what the `variance` of the other features absorbs.
 
-        A row tells feature j the precision x² / (1/w + Σ over l ≠ j of x_l² variance_l), as in belief propagation.
+        As in belief propagation, a row tells feature j the precision x² / (1/w + Σ over l ≠ j of x² variance).
         """
-        xp, totals = namespace(self.dense), self.forms(variance)
-        squares, own = self.dense**2, beside(variance[:, self.dense_at], self.dense)
-        others = (xp.maximum(totals[k, :] - squares * own[k, :, None], 0.0) for k in range(len(variance)))
-        dense = np.array(
-            [to_host((squares / (1 + weights[k, :] * v)) @ weights[k, :]) for k, v in enumerate(others)]
-        )
+        xp, squares = namespace(self.dense), self.dense**2
+        if variance is None:
+            dense = to_host(weights @ squares.T)
+            totals, variance = np.zeros(weights.shape), np.zeros((weights.shape[0], self.size))
+        else:
+            totals, own = self.forms(variance), beside(variance[:, self.dense_at], self.dense)
+            others = (xp.maximum(totals[k, :] - squares * own[k, :, None], 0.0) for k in range(len(variance)))
+            dense = np.array(
+                [to_host((squares / (1 + weights[k, :] * v)) @ weights[k, :]) for k, v in enumerate(others)]
+            )
         if self.sparse is None:
             return dense
         sparse = np.zeros((len(variance), self.sparse.shape[1]))
@@ -97,10 +101,7 @@ class Rows:
             if self.sparse is not None:
                 self._sparse("add_products", np.ascontiguousarray(matrices[:, self.sparse_at]), True, forms)
             return forms
-        xp, corners = namespace(self.dense), matrices[:, self.dense_at][:, :, self.dense_at]
-        forms = xp.stack(
-            [_column_dots(_product(beside(m, self.dense), self.dense), self.dense) for m in corners]
-        )
+        forms = _dense_forms(matrices[:, self.dense_at][:, :, self.dense_at], self.dense)
         if self.sparse is not None:
             for matrix, form in zip(matrices, forms, strict=True):
                 self._sparse("add_forms", matrix[self.sparse_at, self.sparse_at], form)
@@ -164,6 +165,17 @@ def _product(matrix: Array, dense: Array) -> Array:
 def _column_dots(left: Array, right: Array) -> Array:
     xp = namespace(left)
     return np.einsum("ji,ji->i", left, right) if xp is np else xp.sum(left * right, axis=0)
+
+
+def _dense_forms(matrices: Array, dense: Array) -> Array:
+    xp, (size, rows) = namespace(dense), dense.shape
+    if xp is not np or size > 2 * len(matrices) - 2:
+        return xp.stack([_column_dots(_product(beside(m, dense), dense), dense) for m in matrices])
+    # Many matrices: the products of pairs of features serve them all.
+    first, second = pairs(size)
+    packed, step = matrices[:, first, second] * (2 - (first == second)), max(32, 2 * _TILE // len(first))
+    parts = (np.ascontiguousarray(dense[:, at : at + step]) for at in range(0, rows, step))
+    return np.concatenate([(x[first] * x[second]).T @ packed.T for x in parts]).T
 
 
 def _dense_gram(dense: Array, weights: Array | None) -> Array:

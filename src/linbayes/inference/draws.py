@@ -35,7 +35,7 @@ class Draws:
         normals = np.random.default_rng(1).permutation(cubature.sobol(scores, len(points))[0].T)
         return cls(directions.reshape(scores, -1, points.shape[1]).mT, np.vstack([points.T, normals.T]))
 
-    def roots(self, along: Array, root: Array) -> Array:
+    def roots(self, along: Array, cov: Array) -> Array:
         """What multiplies `nodes` in rows' scores, from their loadings on the directions and their Gaussian."""
-        rest = cubature.cholesky(SLACK * root @ root.mT - along @ along.mT)
+        rest = cubature.cholesky(SLACK * cov - along @ along.mT)
         return np.concatenate([along, rest], axis=2)

@@ -25,6 +25,7 @@ from linbayes.optimize.steps import halving
 EXACT = 1e-7
 ROUGH = 0.1
 _LARGE = 4e-3
+_MANY = 250
 
 
 class _Joint(NamedTuple):
@@ -38,12 +39,9 @@ class _Joint(NamedTuple):
 
 def approach(problem: Problem, prior: Prior, start: Array) -> tuple[Array, float]:
     """A point from which few exact Hessians remain, and the tolerance that the problem's size deserves."""
-    sample = None if problem.wide else thinned(problem)
-    if sample is None:
-        return start, EXACT
-    tolerance = (
-        EXACT if prior.name == "flat" else _LARGE
-    )  # classical standard errors are compared to the digit
+    tolerance = EXACT if prior.name == "flat" else _LARGE  # classical errors are compared to the digit
+    if problem.wide or (sample := thinned(problem)) is None:
+        return start, tolerance if _favours_gradients(problem, prior) else EXACT
     try:
         guide, _ = find_mode(sample, prior, start, 3 * ROUGH).posterior(prior)
     except IdentifiabilityError:  # perhaps only of the sample
@@ -51,11 +49,19 @@ def approach(problem: Problem, prior: Prior, start: Array) -> tuple[Array, float
     return _quasi_newton(problem, prior, guide, tolerance), tolerance
 
 
+def _favours_gradients(problem: Problem, prior: Prior) -> bool:
+    """With this many coefficients, one Hessian costs as much as dozens of gradients."""
+    return len(prior.precision) >= _MANY and prior.name != "flat"
+
+
 def find_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Expansion:
     """The likelihood's expansion so near the mode that its product with the prior is Laplace's approximation."""
     start = np.where(prior.precision >= HELD**-1, prior.centre, start)
     if problem.wide:
         return _wide_mode(problem, prior, start, 0.01 if tolerance >= ROUGH else 1e-4)
+    if _favours_gradients(problem, prior):
+        steps = len(start) // 10
+        start = _descend_by_gradients(problem, prior, start, 1e-4 if tolerance < ROUGH else 1e-3, steps)[0].x
     flat = not prior.precision[np.arange(len(start)) % problem.design.size != problem.design.constant].all()
     faint = 1e-10 * min(1, problem.survey.census.weight / problem.survey.census.rows)
     first = True
@@ -115,13 +121,15 @@ def _quasi_newton(problem: Problem, prior: Prior, guide: Gaussian, tolerance: fl
     return end if found.converged else found.x
 
 
-def _wide_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Expansion:
-    """Gradients alone, scaled by the Hessian's diagonal, which is renewed as the scores grow."""
+def _descend_by_gradients(
+    problem: Problem, prior: Prior, start: Array, tolerance: float, most: int
+) -> tuple[Minimum, Array]:
+    """Scaled by the inverse of the Hessian's diagonal, which is renewed as the scores grow, and returned."""
 
     def direction(x: Array, here: _Joint) -> Array:
         nonlocal variance, steps
         if steps in (0, 4, 16, 64, 256):
-            variance = 1 / (problem.expand(x).hessian + prior.precision)
+            variance = 1 / (problem.diagonal(x) + prior.precision)
         steps += 1
         return quasi_newton(x, here)
 
@@ -133,11 +141,16 @@ def _wide_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -
     variance, steps, calm = np.ones(len(start)), 0, 0
     quasi_newton = QuasiNewton(lambda gradient: variance * gradient, rescale=True, memory=10)
     found = descend(
-        _objective(problem, prior, False), start, direction, halving, stop, 5000, keep_trace=False
+        _objective(problem, prior, False), start, direction, halving, stop, most, keep_trace=False
     )
+    return found, variance
+
+
+def _wide_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Expansion:
+    found, variance = _descend_by_gradients(problem, prior, start, tolerance, 5000)
     mode = _converged(found).x
     for _ in range(30):
-        curvature = problem.expand(mode, variance=variance).hessian
+        curvature = problem.diagonal(mode, variance)
         variance, last = 1 / (curvature + prior.precision), variance
         if np.mean(np.log(variance / last) ** 2) < 0.05**2:
             break

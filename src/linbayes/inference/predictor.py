@@ -18,7 +18,6 @@ from linbayes.data.block import Block
 from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
 from linbayes.data.rows import Rows, pair_index, pairs
-from linbayes.inference import cubature
 from linbayes.inference.draws import Draws
 
 
@@ -112,12 +111,12 @@ class Predictor:
         return to_host(rows.predictor(self.coef))[0], _finite(variance, block)
 
     def joint(self, block: Block) -> tuple[Array, Array]:
-        """Means (rows, scores), and the Cholesky factors of the covariances (rows, scores, scores)."""
+        """Means (rows, scores), and covariances (rows, scores, scores)."""
         rows = self.rows(block)
         mean, forms = to_host(rows.predictor(self.coef)).T, _finite(to_host(rows.forms(self.cov)), block).T
         if self.gaussian.is_diagonal:
-            return mean, np.sqrt(forms)[:, None] * np.eye(self.scores)
-        return mean, cubature.cholesky(forms[:, pair_index(self.scores)])
+            return mean, forms[:, None] * np.eye(self.scores)
+        return mean, np.ascontiguousarray(forms).take(pair_index(self.scores), axis=1)
 
     @cached_property
     def directions(self) -> Array:
@@ -128,9 +127,9 @@ class Predictor:
     def drawn(self, block: Block) -> tuple[Array, Array]:
         """Means (rows, scores), and what multiplies the nodes of the draws."""
         assert self.draws is not None
-        mean, root = self.joint(block)
+        mean, cov = self.joint(block)
         along = to_host(self.rows(block).scores(self.directions)).T.reshape(len(block), self.scores, -1)
-        return mean, self.draws.roots(along, root)
+        return mean, self.draws.roots(along, cov)
 
     def extended_draws(self, draws: Array, random: np.random.Generator) -> Array:
         """(draws × scores, extended features)."""

@@ -16,6 +16,8 @@ def logits_of(basis: Array) -> Array:
 
 def probabilities(predictor: Predictor, basis: Array, block: Block, logs: bool) -> Array:
     """(rows, classes). Under a flat prior they are those at the estimate, as in R."""
+    if len(parts := _parts(block, predictor)) > 1:
+        return np.concatenate([probabilities(predictor, basis, part, logs) for part in parts])
     if predictor.design.baseline:
         result = log_softmax(logits_of(basis) @ predictor.mean(block), axis=0).T
         return result if logs else np.exp(result)
@@ -25,8 +27,8 @@ def probabilities(predictor: Predictor, basis: Array, block: Block, logs: bool) 
         mean, variance = predictor.marginal(block)
         result = average(mean, variance, logs)
     else:
-        mean, root = predictor.joint(block)
-        result, variance = softmax_average.log_average(mean, root, basis), np.einsum("nab,nab->n", root, root)
+        mean, cov = predictor.joint(block)
+        result, variance = softmax_average.log_average(mean, cov, basis), np.einsum("nkk->n", cov)
         result = result if logs else np.exp(result)
     if predictor.draws is not None:
         gaussian = np.exp(result) if logs else result
@@ -46,6 +48,19 @@ def probabilities(predictor: Predictor, basis: Array, block: Block, logs: bool) 
 def quantiles(predictor: Predictor, basis: Array, levels: list[float], block: Block) -> Array:
     """(rows, classes, levels)."""
     if len(basis) > 1:
-        return softmax_average.quantiles(*predictor.joint(block), basis, levels)
+        parts = _parts(block, predictor)
+        return np.concatenate(
+            [softmax_average.quantiles(*predictor.joint(part), basis, levels) for part in parts]
+        )
     mean, variance = predictor.marginal(block)
     return expit(np.outer(mean, [-1, 1])[..., None] + np.outer(np.sqrt(variance), ndtri(levels))[:, None])
+
+
+def _parts(block: Block, predictor: Predictor) -> list[Block]:
+    """Each row has a covariance of its scores, so many classes call for fewer rows at a time."""
+    step = max(1, (1 << 19) // predictor.scores**2)
+    return (
+        [block]
+        if len(block) <= step
+        else [block.between(at, min(at + step, len(block))) for at in range(0, len(block), step)]
+    )

@@ -118,23 +118,30 @@ class Problem:
         moves = step * self.spans
         return float(moves @ moves) ** 0.5
 
-    def expand(self, coef: Array, hessian: bool = True, variance: Array | None = None) -> Quadratic:
-        """One pass. A wide problem's Hessian is a diagonal, corrected for `variance` as `Rows.diagonal` says."""
-        likelihood, wide, by_score = self.likelihood, self.wide, coef.reshape(self.likelihood.scores, -1)
+    def expand(self, coef: Array, hessian: bool = True) -> Quadratic:
+        """One pass."""
+        likelihood, by_score = self.likelihood, coef.reshape(self.likelihood.scores, -1)
 
         def summarise(rows: Rows) -> Quadratic:
             scores = rows.predictor(by_score)
-            loss, slope = likelihood.loss_and_slope(scores, rows.block.target)
-            if not (hessian and wide):
-                curvature = likelihood.curvature(scores, *pairs(len(by_score))) if hessian else None
-                return quadratic_of(rows, loss, slope, curvature)
-            each = np.arange(len(by_score))
-            weights = weighted(rows, likelihood.curvature(scores, each, each))
-            known = np.zeros(by_score.shape) if variance is None else variance.reshape(by_score.shape)
-            first = quadratic_of(rows, loss, slope, None)
-            return Quadratic(first.value, first.gradient, rows.diagonal(weights, known).ravel())
+            curvature = likelihood.curvature(scores, *pairs(len(by_score))) if hessian else None
+            return quadratic_of(rows, *likelihood.loss_and_slope(scores, rows.block.target), curvature)
 
         return add(self.rows.fold(summarise), self.history and self.history.at(coef))
+
+    def diagonal(self, coef: Array, variance: Array | None = None) -> Array:
+        """One pass for the Hessian's diagonal, corrected for `variance` as `Rows.diagonal` says."""
+        likelihood, by_score = self.likelihood, coef.reshape(self.likelihood.scores, -1)
+        each, known = np.arange(len(by_score)), None if variance is None else variance.reshape(by_score.shape)
+
+        def summarise(rows: Rows) -> Array:
+            return rows.diagonal(
+                weighted(rows, likelihood.curvature(rows.predictor(by_score), each, each)), known
+            )
+
+        earlier: Array = self.history and self.history.quadratic.hessian
+        earlier = np.diag(earlier) if np.ndim(earlier) == 2 else earlier
+        return add(self.rows.fold(lambda rows: summarise(rows).ravel()), earlier)
 
 
 def weighted(rows: Rows, values: Array) -> Array:

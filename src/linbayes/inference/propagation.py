@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -38,8 +38,8 @@ def propagate(problem: Problem, prior: Prior, laplace: Expansion, settled: float
     """
     design, likelihood = problem.design, problem.likelihood
     posterior, _ = laplace.posterior(prior)
-    marginals = Scores.of(posterior, likelihood.scores)
-    rough = marginals.alike(laplace.quadratic.hessian) if settled == np.inf else marginals
+    marginals = Scores(posterior, likelihood.scores)
+    rough = replace(marginals, hessian=laplace.quadratic.hessian) if settled == np.inf else marginals
     sorted_out = problem.blocks.map(partial(_sort_out, design, likelihood, rough, settled)).keep()
     shift, count = sorted_out.fold(lambda part: (part.shift, len(part)))
     rest = laplace.at(posterior.mean)
@@ -62,7 +62,7 @@ def propagate(problem: Problem, prior: Prior, laplace: Expansion, settled: float
             damping /= 3
             continue
         sites, expansion, posterior = proposed, Expansion(posterior.mean, quadratic), trial
-        marginals, residual = Scores.of(posterior, likelihood.scores), change / damping
+        marginals, residual = Scores(posterior, likelihood.scores), change / damping
         if abs(residual).max() < _TOLERANCE:
             break
         if last is not None:  # the secant rule
@@ -91,9 +91,16 @@ def _sort_out(
     unsettled = np.einsum("nab,nab->n", root, root) >= settled
     if unsettled.mean() > 0.25:  # a view of them all is cheaper than a copy of so many
         return _Sorted(np.zeros(marginals.coef.size), Sites.laplace(block, likelihood, mean))
-    nodes, weights = cubature.axes(likelihood.scores)
-    scores = cubature.spread_out(mean, root, np.hstack([nodes, 0 * nodes[:, :1]]))
-    change = np.append(weights, -1) @ likelihood.loss_and_slope(scores, to_host(block.target))[1]
+    (nodes, weights), target, change = (
+        cubature.axes(likelihood.scores),
+        to_host(block.target),
+        np.empty(mean.T.shape),
+    )
+    with_centre = np.hstack([nodes, 0 * nodes[:, :1]]), np.append(weights, -1)
+    for at, (nodes, weights) in cubature.tiers(np.zeros(len(mean)), [(np.inf, with_centre)]):
+        change[:, at] = (
+            weights @ likelihood.loss_and_slope(cubature.spread_out(mean[at], root[at], nodes), target[at])[1]
+        )
     shift = rows.gradient(weighted(rows, beside(change * ~unsettled, rows.dense))).ravel()
     at = np.flatnonzero(unsettled)
     return _Sorted(shift, Sites.laplace(block.take(at), likelihood, mean[at]) if len(at) else None)

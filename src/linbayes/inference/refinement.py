@@ -23,7 +23,8 @@ _FIRST_ORDER_SHIFT = 0.15  # sds; up to this, one rough correction of the mean i
 _SAMPLED_SKEW = 0.25
 _DRAWN_GAP = 0.02  # in a probability
 _FEW_NODES = 400_000  # evaluations a sweep, below which every row gets a site
-_MOST_NODES = 1e8
+_MOST_WORK = 3e9  # rows × scores⁵, which is how the cost of the sites grows: about ten seconds
+_FIRST_ORDER_VARIANCE = 0.25
 
 
 def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posterior, Expansion]:
@@ -36,13 +37,20 @@ def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posteri
         )
         return Posterior(gaussian, log_evidence, verdict), laplace
     scores = problem.likelihood.scores
-    nodes = problem.count * rules(scores)[0][1][0].size if scores < 40 else np.inf
-    if scores > 1 and nodes > _MOST_NODES and typical > 0.05:
-        verdict = f"Laplace, as there are too many classes to refine it (means may be {shift:.1g} sd off)"
-        return Posterior(gaussian, log_evidence, verdict), laplace
-    settled = 0 if nodes < _FEW_NODES else scores * float(np.clip(2 * typical, 0.01, 0.1))
-    if settled and skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
+    if scores >= 10 and problem.count * scores**5 > _MOST_WORK:
+        verdict = f"as there are too many classes to do more (skewness below {skew:.2g})"
+        if typical > _FIRST_ORDER_VARIANCE:
+            return Posterior(gaussian, log_evidence, f"Laplace, whose means may be off, {verdict}"), laplace
+        likelihood = propagate(problem, prior, laplace, np.inf).likelihood
+        return Posterior(
+            *likelihood.posterior(prior), f"Laplace with a corrected mean, {verdict}"
+        ), likelihood
+    if problem.count * rules(scores)[0][1][0].size < _FEW_NODES:
+        settled = 0.0
+    elif skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
         settled = np.inf
+    else:
+        settled = scores * float(np.clip(2 * typical, 0.01, 0.1))
     result = propagate(problem, prior, laplace, settled)
     return _shaped(problem, result, *result.likelihood.posterior(prior)), result.likelihood
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,35 +20,46 @@ from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.problem import quadratic_of
 
 
-class Scores(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scores:
     """A Gaussian over the coefficients, arranged for finding each row's distribution of scores."""
 
-    coef: Array  # (scores, features)
-    cov: Array  # (pairs of scores, features, features), each made symmetric
-    shape: Array | None = (
-        None  # if given, `cov` is the scores' total, and every row's root a multiple of this
-    )
+    gaussian: Gaussian
+    count: int
+    hessian: Array | None = None  # if given, every row's covariance is taken to have the average row's shape
 
-    @classmethod
-    def of(cls, gaussian: Gaussian, scores: int) -> Scores:
-        coef = gaussian.mean.reshape(scores, -1)
-        first, second = pairs(scores)
-        cov = gaussian.cov.reshape(coef.shape * 2)[first, :, second, :]
-        return cls(coef, (cov + cov.mT) / 2)
+    @property
+    def coef(self) -> Array:
+        return self.gaussian.mean.reshape(self.count, -1)
 
-    def alike(self, hessian: Array) -> Scores:
-        """With one quadratic form a row, not one for each pair of scores: all get the average row's shape."""
-        index = pair_index(len(self.coef))
-        average = np.tensordot(self.cov, np.einsum("aiaj->ij", hessian.reshape(self.coef.shape * 2)))[index]
-        total = self.cov[np.diag(index)].sum(axis=0, keepdims=True)
-        return Scores(self.coef, total, cubature.cholesky(average[None] / np.trace(average)))
+    @cached_property
+    def cov(self) -> Array:
+        """(pairs of scores, features, features), each made symmetric."""
+        first, second = pairs(self.count)
+        cov = self.gaussian.cov.reshape(self.coef.shape * 2)[first, :, second, :]
+        return (cov + cov.mT) / 2
+
+    @cached_property
+    def alike(self) -> tuple[Array, Array]:
+        """The form for a row's total variance, and the Cholesky factor of the average shape."""
+        index, gram = (
+            pair_index(self.count),
+            np.einsum("aiaj->ij", np.reshape(self.hessian, self.coef.shape * 2)),
+        )
+        average = np.tensordot(self.cov, gram)[index]
+        return self.cov[np.diag(index)].sum(axis=0)[None], cubature.cholesky(
+            average[None] / np.trace(average)
+        )
 
     def moments(self, rows: Rows) -> tuple[Array, Array]:
         """Means (rows, scores) and the covariances' Cholesky factors (rows, scores, scores), on the host."""
-        mean, forms = to_host(rows.predictor(self.coef)).T, to_host(rows.forms(self.cov)).T
-        if self.shape is not None:
-            return mean, np.sqrt(abs(forms))[..., None] * self.shape
-        return mean, cubature.cholesky(forms[:, pair_index(len(self.coef))])
+        mean = to_host(rows.predictor(self.coef)).T
+        if self.count == 1 and rows.sparse is None:
+            return mean, cubature.cholesky(to_host(rows.norms(self.gaussian.factor.T))[:, None, None])
+        if self.hessian is not None:
+            total, shape = self.alike
+            return mean, np.sqrt(abs(to_host(rows.forms(total)).T))[..., None] * shape
+        return mean, cubature.cholesky(to_host(rows.forms(self.cov)).T[:, pair_index(self.count)])
 
 
 class Tilted(NamedTuple):

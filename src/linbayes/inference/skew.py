@@ -64,25 +64,24 @@ class Shape:
 
     @cached_property
     def marginals(self) -> Scores:
-        return Scores.of(self.gaussian, self.likelihood.scores)
+        return Scores(self.gaussian, self.likelihood.scores)
 
     def first_order(self, sites: Sites) -> FirstOrder:
         """Each row adds its tilted third cumulant, regressed on the coefficient in question."""
         rows = self.design.rows(sites.block)
         mean, root = self.marginals.moments(rows)
         count, scores = mean.shape
-        third, gaps = np.empty((count, scores, scores, scores)), np.zeros(count)
+        third, gaps = np.empty((count, scores, scores**2)), np.zeros(count)
         for tilted in sites.moved(mean).tilted(self.likelihood, root):
             nodes, weights = tilted.rule
-            squares = nodes[:, None] * nodes
-            first, second, raw = (
-                np.tensordot(tilted.chances, power, (0, -1))
-                for power in (nodes, squares, squares[:, :, None] * nodes)
-            )
-            spread = (second - 2 / 3 * first[:, None] * first[..., None])[..., None] * first[:, None, None]
-            third[tilted.at] = raw - 3 * spread  # only its symmetric part will count
+            squares = (nodes[:, None] * nodes).reshape(scores**2, -1)
+            first, second = (nodes @ tilted.chances).T, (squares @ tilted.chances).T
+            raw = (tilted.chances.T[:, None] * nodes).reshape(-1, len(weights)) @ squares.T
+            spread = 3 * second - 2 * (first[:, None] * first[..., None]).reshape(second.shape)
+            # Only the symmetric part of this will count.
+            third[tilted.at] = raw.reshape(len(first), scores, -1) - first[..., None] * spread[:, None]
             gaps[tilted.at] = np.einsum("gn,gn->n", tilted.chances - weights[:, None], np.exp(-tilted.loss))
-        third = third.reshape(count, scores, -1) * (sites.weight / sites.power)[:, None, None]
+        third *= (sites.weight / sites.power)[:, None, None]
         return FirstOrder(
             self._regressed(rows, third, cubature.inverse(root)), abs(gaps[sites.weight > 0]).max(initial=0)
         )

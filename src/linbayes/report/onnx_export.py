@@ -14,6 +14,7 @@ from linbayes.core.typing import Array
 from linbayes.data.design import Design
 from linbayes.data.rows import pair_index
 from linbayes.inference import draws, sigmoid, softmax_average
+from linbayes.inference.cubature import sobol
 from linbayes.inference.predictor import Predictor
 from linbayes.inference.probabilities import logits_of
 from linbayes.models.linear import BayesianLinearRegression
@@ -143,11 +144,18 @@ def _normal_cdf(z: Value) -> Value:
 
 def _softmax_average(mean: Value, cov: Value, basis: Array) -> Value:
     """As `inference.softmax_average` does it: each row is given to the rule for its variance."""
-    root = _cholesky(cov, basis.shape[1])
-    total, proba, floor = (root * root).sum(2).sum(1), mean @ basis.T, -1.0
-    for limit, (nodes, _) in softmax_average.rules(basis.shape[1]):
-        rows = _where(total.op("Greater", floor).op("And", total.op("LessOrEqual", float(limit))))
-        average = _average_over(mean.take(rows, 0), root.take(rows, 0), basis, nodes)
+    root, logits, half = _cholesky(cov, basis.shape[1]), mean @ basis.T, cov @ basis.T
+    variance, pull = (
+        (half * basis.T).sum(1),
+        (half * (logits.op("Softmax", axis=1) @ basis).new_axis(2)).sum(1),
+    )
+    proba = (logits + variance * 0.5 - pull).op("Softmax", axis=1)
+    widest, floor = variance.op("ReduceMax", [1], keepdims=0), softmax_average.SERIES_LIMIT
+    for limit, points in softmax_average.rules(basis.shape[1]):
+        rows = _where(widest.op("Greater", floor).op("And", widest.op("LessOrEqual", float(limit))))
+        average = _average_over(
+            mean.take(rows, 0), root.take(rows, 0), basis, sobol(basis.shape[1], points)[0]
+        )
         proba, floor = proba.op("ScatterND", rows.new_axis(1), average), float(limit)
     return proba
 

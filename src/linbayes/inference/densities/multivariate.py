@@ -139,6 +139,9 @@ class Multivariate(Density):
             return np.zeros((len(self.mean), 1)) * to_host(xp.sum(x, axis=1))
         if (tiles := tiles_for(x)) and not self.pooled:
             return tiles.norms(x, self.mean, np.array([metric.lower for metric in self.metrics]))
+        if tiles and (norms := (self._white_means**2).sum(axis=1)).max() < _NEAR:
+            inner = (self._white_means @ self.metrics[0].whitener.T) @ (x - self.centre).T
+            return tiles.norms(x, self.centre[None], self.metrics[0].lower[None]) - 2 * inner + norms[:, None]
         if self.pooled:
             white = (x - beside(self.centre, x)) @ beside(self.metrics[0].whitener, x)
             if (norms := (self._white_means**2).sum(axis=1)).max() < _NEAR:
