@@ -169,7 +169,7 @@ def _column_dots(left: Array, right: Array) -> Array:
 
 def _dense_forms(matrices: Array, dense: Array) -> Array:
     xp, (size, rows) = namespace(dense), dense.shape
-    if xp is not np or size > 2 * len(matrices) - 2:
+    if xp is not np or size > 4 * len(matrices) - 4:
         return xp.stack([_column_dots(_product(beside(m, dense), dense), dense) for m in matrices])
     # Many matrices: the products of pairs of features serve them all.
     first, second = pairs(size)

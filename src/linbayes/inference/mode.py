@@ -40,8 +40,15 @@ class _Joint(NamedTuple):
 def approach(problem: Problem, prior: Prior, start: Array) -> tuple[Array, float]:
     """A point from which few exact Hessians remain, and the tolerance that the problem's size deserves."""
     tolerance = EXACT if prior.name == "flat" else _LARGE  # classical errors are compared to the digit
-    if problem.wide or (sample := thinned(problem)) is None:
-        return start, tolerance if _favours_gradients(problem, prior) else EXACT
+    if problem.wide:
+        return start, tolerance
+    has_many = len(start) >= _MANY and prior.name != "flat"  # one Hessian costs dozens of gradients
+    if (sample := thinned(problem)) is None:
+        if not has_many:
+            return start, EXACT
+        return _descend_by_gradients(problem, prior, start, 1e-4, len(start) // 10)[0].x, tolerance
+    if has_many:
+        start = _descend_by_gradients(sample, prior, start, 0.03, len(start) // 10)[0].x
     try:
         guide, _ = find_mode(sample, prior, start, 3 * ROUGH).posterior(prior)
     except IdentifiabilityError:  # perhaps only of the sample
@@ -49,19 +56,11 @@ def approach(problem: Problem, prior: Prior, start: Array) -> tuple[Array, float
     return _quasi_newton(problem, prior, guide, tolerance), tolerance
 
 
-def _favours_gradients(problem: Problem, prior: Prior) -> bool:
-    """With this many coefficients, one Hessian costs as much as dozens of gradients."""
-    return len(prior.precision) >= _MANY and prior.name != "flat"
-
-
 def find_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Expansion:
     """The likelihood's expansion so near the mode that its product with the prior is Laplace's approximation."""
     start = np.where(prior.precision >= HELD**-1, prior.centre, start)
     if problem.wide:
         return _wide_mode(problem, prior, start, 0.01 if tolerance >= ROUGH else 1e-4)
-    if _favours_gradients(problem, prior):
-        steps = len(start) // 10
-        start = _descend_by_gradients(problem, prior, start, 1e-4 if tolerance < ROUGH else 1e-3, steps)[0].x
     flat = not prior.precision[np.arange(len(start)) % problem.design.size != problem.design.constant].all()
     faint = 1e-10 * min(1, problem.survey.census.weight / problem.survey.census.rows)
     first = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -69,7 +70,8 @@ def _shaped(problem: Problem, result: Propagated, gaussian: Gaussian, log_eviden
     posterior = Posterior(gaussian, log_evidence, method)
     misjudged = first.gap > _DRAWN_GAP and problem.design.schema.classes is not None
     if misjudged or abs(skewness).max() > _SAMPLED_SKEW:
-        sampled = result.sites.fold(Worst.of, shape.sampled)
+        severe = bool(misjudged or abs(skewness).max() > 2 * _SAMPLED_SKEW)
+        sampled = result.sites.fold(partial(Worst.of, severe), shape.sampled)
         skewness = standardised(first.third + sampled.third, sampled.variance, 3)
         method += f", then Hamiltonian Monte Carlo for the skew{' and the predictions' * bool(misjudged)}"
         posterior = replace(

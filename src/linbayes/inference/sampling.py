@@ -22,32 +22,36 @@ from linbayes.inference.sites import Sites
 
 Energy = Callable[[Array], tuple[Array, Array]]  # of positions, one a row: values and gradients
 
-_MOST_SCORES = 1200  # rows × scores evaluated exactly
+_MOST_SCORES = {False: 800, True: 3000}  # rows × scores evaluated exactly
 _MOST_DIRECTIONS = 200
 _CHAINS, _WARM_UP, _DRAWS = 2048, 4, 4
+_BULK = {False: 0.999, True: 1 - 1e-7}
 _TILE = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
 class Worst:
-    """The rows that their sites fit worst, as a summary that adds."""
+    """The rows that their sites fit worst, as a summary that adds.
+
+    In a `severe` case the long tails reach rows that the Gaussian hardly touches, so more of them count.
+    """
 
     sites: Sites
+    severe: bool
 
     @classmethod
-    def of(cls, sites: Sites) -> Worst:
-        return cls(
-            sites.take(np.argsort(-sites.misfit, kind="stable")[: _MOST_SCORES // sites.centre.shape[1]])
-        )
+    def of(cls, severe: bool, sites: Sites) -> Worst:
+        most = _MOST_SCORES[severe] // sites.centre.shape[1]
+        return cls(sites.take(np.argsort(-sites.misfit, kind="stable")[:most]), severe)
 
     def __add__(self, other: Worst) -> Worst:
-        return Worst.of(*Sites.joined([self.sites, other.sites]))
+        return Worst.of(self.severe, *Sites.joined([self.sites, other.sites]))
 
     def bulk(self) -> Sites:
         """Those that hold nearly all of the misfit."""
         misfit = self.sites.misfit
-        last = min(np.searchsorted(np.cumsum(misfit), 0.999 * misfit.sum()), len(misfit) - 1)
-        return self.sites.take(np.flatnonzero(misfit >= misfit[last] * (1 - 1e-6)))
+        last = np.searchsorted(np.cumsum(misfit), _BULK[self.severe] * misfit.sum())
+        return self.sites.take(np.flatnonzero(misfit >= misfit[min(last, len(misfit) - 1)] * (1 - 1e-6)))
 
 
 def sample(sites: Sites, design: Design, likelihood: Likelihood, posterior: Gaussian) -> tuple[Array, Array]:
