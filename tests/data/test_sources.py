@@ -73,7 +73,7 @@ def client():
 def test_files(model, kind, tmp_path, monkeypatch):
     frame = table(model)
     if kind == "reread":
-        monkeypatch.setattr(scan, "_PARQUET_TO_REREAD", 0)
+        monkeypatch.setattr(scan, "_PARQUET_IN_MEMORY", 0)
     pattern = write_parts(frame, tmp_path, "csv" if kind == "csv" else "parquet")
     source = pl.scan_parquet(pattern) if kind == "lazy" else lb.scan(pattern)
     fitted, whole = clone(model).fit(source, "y"), clone(model).fit(frame, "y")
@@ -161,7 +161,7 @@ def test_bad_files_are_named(tmp_path):
 
 
 def test_a_file_that_changes_between_passes_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(scan, "_PARQUET_TO_REREAD", 0)
+    monkeypatch.setattr(scan, "_PARQUET_IN_MEMORY", 0)
     model, passes = lb.BayesianLogisticRegression(), []
     frame = table(model)
     pattern = write_parts(frame, tmp_path, "parquet")

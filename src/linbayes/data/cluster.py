@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import ctypes
+import os
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -20,6 +24,7 @@ from linbayes.data.schema import Schema
 from linbayes.data.source import Function, Run, Source, fold_run, map_run
 
 _BRANCHES = 8
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's parameters
 
 
 class Cluster(Source):
@@ -30,7 +35,7 @@ class Cluster(Source):
         sums = self._each(lambda run: fold_run(run, summarise))
         while len(sums) > 1:
             sums = [_task(_total, *sums[at : at + _BRANCHES]) for at in range(0, len(sums), _BRANCHES)]
-        return (sums[0] if then is None else _task(then, sums[0])).compute()
+        return (sums[0] if then is None else _task(_finish, then, sums[0])).compute()
 
     def map(self, function: Function) -> Source:
         return Cluster(self.runs, self.lengths, (*self.functions, function))
@@ -51,7 +56,7 @@ class Cluster(Source):
         functions = self.functions
 
         def work(run: Run) -> Any:
-            with serial_blas():
+            with _on_a_worker():
                 return function(reduce(map_run, functions, run))
 
         task = dask.delayed(work, pure=False)
@@ -92,6 +97,25 @@ def _beside(values: Data, lengths: list[float], what: str) -> list[Any]:
     return parts
 
 
+@contextmanager
+def _on_a_worker() -> Iterator[None]:
+    """Dask tells glibc to hand freed memory back at once, so that every block would fault its buffers in again,
+    at three times the cost of the arithmetic. For the length of a task, let it keep some.
+    """
+    trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
+    mallopt = (
+        ctypes.CDLL(None).mallopt if trim.isdigit() and platform.libc_ver()[0] == "glibc" else lambda *_: 0
+    )
+    mallopt(_MMAP_THRESHOLD, 32 << 20)
+    mallopt(_TRIM_THRESHOLD, 64 << 20)
+    try:
+        with serial_blas():
+            yield
+    finally:
+        mallopt(_MMAP_THRESHOLD, 128 << 10)
+        mallopt(_TRIM_THRESHOLD, int(trim) if trim.isdigit() else 0)
+
+
 def _has_workers() -> bool:
     """Whether a distributed client is in use. Its workers spill to disk; local threads would not."""
     return hasattr(getattr(dask.base.get_scheduler(), "__self__", None), "scheduler_info")
@@ -99,6 +123,11 @@ def _has_workers() -> bool:
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:
     return dask.delayed(function, pure=False)(*arguments)
+
+
+def _finish(then: Function, total: Any) -> Any:
+    with _on_a_worker():
+        return then(total)
 
 
 def _total(*summaries: Any) -> Any:

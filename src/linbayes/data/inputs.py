@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linbayes.core.arrays import beside, on_device, to_host
+from linbayes.core.arrays import beside, to_host
 from linbayes.core.errors import InputError, LinbayesWarning, listed
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array, Data
@@ -16,7 +16,7 @@ from linbayes.data.frames import is_instance
 from linbayes.data.reading import Reader
 from linbayes.data.scan import Scan, read_lazy_frame
 from linbayes.data.schema import UNSEEN, Schema, positions
-from linbayes.data.source import Device, Memory, Source
+from linbayes.data.source import Source, in_memory
 
 
 def for_training(
@@ -28,7 +28,7 @@ def for_training(
     source = _elsewhere(reader, X, y, weight)
     if source is None:
         block = reader(X, y, weight)
-        source = _in_place(block if forgetting == 1 else _faded(block, forgetting))
+        source = in_memory((block if forgetting == 1 else _faded(block, forgetting)).split())
     elif forgetting != 1:
         raise InputError("forgetting needs rows in memory and in order. Pass them to partial_fit in batches.")
     census = source.fold(Census.of)
@@ -60,7 +60,7 @@ def over_rows(
 
     reader = Reader(model, known=schema, offset=offset)
     source = _elsewhere(reader, X, None, None)
-    source = _in_place(align(reader(X))) if source is None else source.map(align)
+    source = in_memory(align(reader(X)).split()) if source is None else source.map(align)
     with serial_blas():
         result = source.collect(function, schema)
     if unseen:
@@ -82,10 +82,6 @@ def _elsewhere(reader: Reader, X: Data, y: Data, weight: Data) -> Source | None:
 
         return read_collection(X, reader, y, weight)
     return None
-
-
-def _in_place(block: Block) -> Source:
-    return (Device if on_device(block.numbers) else Memory).of(block.split())
 
 
 def _faded(block: Block, forgetting: float) -> Block:

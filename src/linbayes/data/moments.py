@@ -65,10 +65,8 @@ class ColumnMoments:
             counted, missing, present = None, xp.zeros_like(low), xp.zeros_like(low) + total
         mean = (x @ w) / xp.where(present > 0, present, 1.0)
         gap = x - mean[:, None] if counted is None else xp.where(counted, x - mean[:, None], 0.0)
-        if weight is None:
-            nonzero, squares = as_float(xp.count_nonzero(x != 0, axis=1)), xp.vecdot(gap, gap)
-        else:
-            nonzero, squares = as_float(x != 0) @ w, xp.vecdot(gap * w, gap)
+        nonzero = as_float(x != 0) @ w if xp.any(x == 0) else present
+        squares = xp.vecdot(gap if weight is None else gap * w, gap)
         return cls(*map(to_host, (present, missing, nonzero, mean, squares, low, high)))
 
     def __add__(self, other: ColumnMoments) -> ColumnMoments:

@@ -181,7 +181,8 @@ def _dense_forms(matrices: Array, dense: Array) -> Array:
 def _dense_gram(dense: Array, weights: Array | None) -> Array:
     xp, (size, rows) = namespace(dense), dense.shape
     several = weights is not None and weights.shape[0] > 1 and size >= 12
-    if (several or _is_by_row(dense)) and (tiles := tiles_for(dense.T)):
+    is_narrow = 8 <= size <= 32 and (weights is None or weights.shape[0] == 1)  # BLAS is at its worst
+    if (several or is_narrow or _is_by_row(dense)) and (tiles := tiles_for(dense.T)):
         return tiles.grams(dense.T, np.ones((1, rows)) if weights is None else weights)
     if weights is None or weights.shape[0] == 1:
         scaled = dense if weights is None else dense * xp.sqrt(weights)

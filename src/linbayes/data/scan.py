@@ -13,9 +13,9 @@ from typing import Any
 from linbayes.core.errors import InputError, LinbayesError, listed
 from linbayes.core.typing import Data, FilePath
 from linbayes.data.reading import Reader
-from linbayes.data.source import Local, Run, Source
+from linbayes.data.source import Local, Run, Source, in_memory
 
-_PARQUET_TO_REREAD = 1 << 30  # bytes; beyond this, decoding again is kinder than filling the temporary folder
+_PARQUET_IN_MEMORY = 1 << 29  # bytes, decoded; larger files are decoded again on each pass
 _LAZY_BATCH_CELLS = 1 << 22
 
 
@@ -67,9 +67,23 @@ class Scan:
             check()
 
         stream = Stream(runs)
-        is_parquet = all(path.lower().endswith((".parquet", ".pq")) for path in self.paths)
-        reread = y is None or (is_parquet and sum(size for size, _ in stamps) > _PARQUET_TO_REREAD)
-        return stream if reread else stream.keep()
+        if y is None:
+            return stream
+        if not all(path.lower().endswith((".parquet", ".pq")) for path in self.paths):
+            return stream.keep()
+        if sum(map(_decoded_bytes, self.paths)) > _PARQUET_IN_MEMORY:
+            return stream
+        return in_memory([block for run in stream.results(list) for block in run])
+
+
+def _decoded_bytes(path: str) -> int:
+    import polars as pl
+
+    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    try:
+        return int(8 * len(table.collect_schema()) * table.select(pl.len()).collect().item())
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path} is damaged or cut short ({error}).") from error
 
 
 def read_lazy_frame(frame: Any, reader: Reader, y: Data, weight: Data) -> Source:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from linbayes.core import progress
-from linbayes.core.arrays import beside, namespace
+from linbayes.core.arrays import beside, namespace, on_device
 from linbayes.core.pool import in_parallel
 from linbayes.core.summary import add
 from linbayes.core.typing import Array
@@ -104,12 +104,12 @@ class Device(Memory):
         return map(work, runs)
 
     def collect(self, function: Callable[[Block], Array], schema: Schema) -> Array:
-        def on_device(block: Block) -> Array:
+        def placed(block: Block) -> Array:
             result = function(block)
             is_text = getattr(result.dtype, "kind", "") in ("O", "U", "S")  # labels that no device holds
             return result if is_text else beside(result, block.numbers)
 
-        return super().collect(on_device, schema)
+        return super().collect(placed, schema)
 
 
 @dataclass(frozen=True)
@@ -132,6 +132,10 @@ class Single(Source):
 
     def collect(self, function: Callable[[Block], Array], schema: Schema) -> Array:
         return function(self.block)
+
+
+def in_memory(blocks: list[Block]) -> Source:
+    return (Device if blocks and on_device(blocks[0].numbers) else Memory).of(blocks)
 
 
 def fold_run(run: Iterable[Any], summarise: Function) -> Any:

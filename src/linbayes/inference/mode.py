@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from linbayes.core.typing import Array
 from linbayes.inference.identifiability import refuse_aliasing, separation_error
 from linbayes.inference.problem import Expansion, Problem, gaussian_of
 from linbayes.inference.scales import HELD, Prior
-from linbayes.inference.thinning import thinned
+from linbayes.inference.thinning import on_sample
 from linbayes.optimize.loop import Minimum, descend
 from linbayes.optimize.quasi_newton import QuasiNewton
 from linbayes.optimize.steps import halving
@@ -42,18 +43,23 @@ def approach(problem: Problem, prior: Prior, start: Array) -> tuple[Array, float
     tolerance = EXACT if prior.name == "flat" else _LARGE  # classical errors are compared to the digit
     if problem.wide:
         return start, tolerance
-    has_many = len(start) >= _MANY and prior.name != "flat"  # one Hessian costs dozens of gradients
-    if (sample := thinned(problem)) is None:
-        if not has_many:
-            return start, EXACT
-        return _descend_by_gradients(problem, prior, start, 1e-4, len(start) // 10)[0].x, tolerance
-    if has_many:
-        start = _descend_by_gradients(sample, prior, start, 0.03, len(start) // 10)[0].x
+    if guide := on_sample(problem, partial(_guide, prior, start)):
+        return _quasi_newton(problem, prior, guide, tolerance), tolerance
+    return _opening(problem, prior, start, 1e-4), tolerance if len(start) >= _MANY else EXACT
+
+
+def _opening(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Array:
+    """With many coefficients, one Hessian costs as much as dozens of gradients."""
+    if len(start) < _MANY or prior.name == "flat":
+        return start
+    return _descend_by_gradients(problem, prior, start, tolerance, len(start) // 10)[0].x
+
+
+def _guide(prior: Prior, start: Array, sample: Problem) -> Gaussian | None:
     try:
-        guide, _ = find_mode(sample, prior, start, 3 * ROUGH).posterior(prior)
+        return find_mode(sample, prior, _opening(sample, prior, start, 0.03), 3 * ROUGH).posterior(prior)[0]
     except IdentifiabilityError:  # perhaps only of the sample
-        return start, tolerance
-    return _quasi_newton(problem, prior, guide, tolerance), tolerance
+        return None
 
 
 def find_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Expansion:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 
 from linbayes.core.arrays import beside, to_host
 from linbayes.core.typing import Array
 from linbayes.data.block import Block, joined
-from linbayes.inference.problem import Problem
+from linbayes.data.source import in_memory
+from linbayes.inference.problem import KEPT_CELLS, Problem
+
+Result = TypeVar("Result")
 
 _SHARE = 1 / 32
 _ROWS_PER_COEFFICIENT = 40
@@ -18,11 +23,15 @@ _LEAST_ROWS = 4000
 _ROWS_PER_FEATURE = 60  # sampled of each rare level or flag, where there are that many
 
 
-def thinned(problem: Problem) -> Problem | None:
-    """None if the problem is too small to gain. Rare classes, levels and flags get more than their share."""
+def on_sample(problem: Problem, solve: Callable[[Problem], Result]) -> Result | None:
+    """`solve` of the sample, run where the rows are; None if the problem is too small to gain.
+
+    Rare classes, levels and flags get more than their share.
+    """
     census, columns = problem.survey.census, problem.survey.columns
     coefficients = problem.design.size * problem.likelihood.scores
-    wanted = max(_SHARE * problem.count, _ROWS_PER_COEFFICIENT * coefficients, _LEAST_ROWS)
+    plenty = min(_SHARE * problem.count, KEPT_CELLS / (1 + len(columns.weight)))
+    wanted = max(plenty, _ROWS_PER_COEFFICIENT * coefficients, _LEAST_ROWS)
     if 5 * wanted > problem.count or problem.history is not None:
         return None
 
@@ -36,7 +45,7 @@ def thinned(problem: Problem) -> Problem | None:
     by_flag = rate(most_per_feature, columns.nonzero)
     flags = np.flatnonzero((by_flag > base) & (columns.nonzero > 0))
 
-    def thin(block: Block) -> Block | None:
+    def thin(block: Block) -> list[Block]:
         rates = np.full(len(block), base) if by_class is None else by_class[to_host(block.target)]
         for level_rates, codes in zip(by_level, block.codes, strict=True):
             rates = np.maximum(rates, level_rates[codes])
@@ -45,11 +54,17 @@ def thinned(problem: Problem) -> Problem | None:
         weight = 1.0 if block.weight is None else to_host(block.weight)
         chance = np.minimum(rates * weight, 1)
         if not len(chosen := np.flatnonzero(_even_draws(len(block)) < chance)):
-            return None
+            return []
         weight = weight if block.weight is None else weight[chosen]
-        return replace(block.take(chosen), weight=beside(weight / chance[chosen], block.numbers))
+        return [replace(block.take(chosen), weight=beside(weight / chance[chosen], block.numbers))]
 
-    return replace(problem, blocks=problem.blocks.map(thin).keep(joined), count=int(wanted))
+    bare = replace(problem, blocks=in_memory([]), count=int(wanted))
+
+    def finish(blocks: list[Block]) -> Result:
+        is_small = wanted * len(columns.weight) <= KEPT_CELLS
+        return solve(replace(bare, blocks=in_memory(joined(blocks)[0].split() if is_small else blocks)))
+
+    return problem.blocks.fold(thin, finish)
 
 
 def _even_draws(count: int) -> Array:

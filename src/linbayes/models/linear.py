@@ -17,7 +17,7 @@ from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.design import Design
 from linbayes.data.moments import Survey, measure
-from linbayes.data.source import Memory, Source
+from linbayes.data.source import Source, in_memory
 from linbayes.data.targets import read_quantities
 from linbayes.inference import compensated, evidence, roots, wide_linear
 from linbayes.inference.conjugate import Conjugate
@@ -84,7 +84,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         merged = clone(self)
         with serial_blas():
             parts = [_part(self._fitted, 1), _part(other._fitted, 1)]
-            merged._state = self._solve(self._fitted.survey + other._fitted.survey, parts, Memory.of([]), 0)
+            merged._state = self._solve(self._fitted.survey + other._fitted.survey, parts, in_memory([]), 0)
         return merged
 
     @property
@@ -154,7 +154,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
                 survey, design, root, careful = roots.summarise(
                     blocks, census, self._design, strict=not isinstance(self.prior, str)
                 )
-                parts, unread = [*parts, (design, root, None, 1.0)], Memory.of([])
+                parts, unread = [*parts, (design, root, None, 1.0)], in_memory([])
             fit = self._solve(last.survey * kept + survey if last else survey, parts, unread, census.rows)
             if careful and self.prior is None and last is None:
                 gaussian = compensated.polished(
