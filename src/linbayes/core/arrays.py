@@ -6,16 +6,18 @@ import numpy as np
 
 from linbayes.core.typing import Array
 
+_NUMPY = np.ndarray | np.generic
+
 
 def on_device(array: Any) -> bool:
     """Whether this is another library's array (CuPy, PyTorch, any of the array API), to be used in place."""
     return (
-        hasattr(array, "__dlpack_device__") and hasattr(array, "device") and not isinstance(array, np.ndarray)
+        not isinstance(array, np.ndarray) and hasattr(array, "__dlpack_device__") and hasattr(array, "device")
     )
 
 
 def namespace(array: Array) -> Any:
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _NUMPY):
         return np
     from array_api_compat import array_namespace
 
@@ -23,7 +25,7 @@ def namespace(array: Array) -> Any:
 
 
 def to_host(array: Any) -> Any:
-    if not on_device(array):
+    if type(array) is np.ndarray or not on_device(array):
         return array
     from array_api_compat import is_cupy_array, is_torch_array, to_device
 

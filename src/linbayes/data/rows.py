@@ -184,12 +184,14 @@ def _dense_gram(dense: Array, weights: Array | None) -> Array:
     is_narrow = 8 <= size <= 32 and (weights is None or weights.shape[0] == 1)  # BLAS is at its worst
     if (several or is_narrow or _is_by_row(dense)) and (tiles := tiles_for(dense.T)):
         return tiles.grams(dense.T, np.ones((1, rows)) if weights is None else weights)
-    if weights is None or weights.shape[0] == 1:
+    if weights is None or (weights.shape[0] == 1 and size > 16):
         scaled = dense if weights is None else dense * xp.sqrt(weights)
         return (scaled @ scaled.T)[None, ...]  # BLAS sees that this is symmetric, and does half the work
     count = weights.shape[0]
-    if xp is not np or rows * size * count < 2 * _TILE:
+    if xp is not np and count > 1:
         return xp.stack([(dense * weights[k, :]) @ dense.T for k in range(count)])
+    if count == 1 or rows * size * count < 2 * _TILE:
+        return (dense * weights[:, None, :]) @ dense.T
     # Many weights: one product a band of features fills that band of every Gram matrix, from the diagonal on.
     dense, grams = np.ascontiguousarray(dense), np.zeros((count, size, size))
     band = max(1, 128 // count, size // 16)
