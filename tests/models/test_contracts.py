@@ -67,7 +67,7 @@ def test_weights_equal_repeats(name, table):
 @given(tables, st.sampled_from([1e-9, -3.0, 1e12]), st.sampled_from([0, 1e4]))
 def test_units_and_origin_do_not_matter(name, table, unit, origin):
     model, X, y = draw(name, table)
-    moved = X.with_columns(unit * (pl.col("column_0") + origin))
+    moved = X.with_columns(column_0=unit * (pl.col("column_0") + origin))
     assert_allclose(output(clone(model).fit(moved, y), moved), output(model.fit(X, y), X), atol=1e-7)
 
 

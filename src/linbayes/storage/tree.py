@@ -3,6 +3,7 @@
 import dataclasses
 import datetime as dt
 import math
+import re
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
@@ -13,6 +14,8 @@ from linbayes.core.errors import InputTypeError
 from linbayes.core.records import RECORDS
 from linbayes.core.typing import Array
 
+_FIELD_TYPES: dict[str, Any] = {"Array": np.ndarray, "float": int | float, "None": type(None)}
+_FIELD_TYPES |= {kind.__name__: kind for kind in (bool, int, str, tuple, dict)}
 _MOMENTS: dict[str, Any] = {"datetime": dt.datetime, "date": dt.date, "time": dt.time}
 
 
@@ -70,4 +73,16 @@ def rebuild(node: Any, arrays: list[Array]) -> Any:
             return dict(rebuild(content, arrays))
         case _ if kind in _MOMENTS:
             return _MOMENTS[kind].fromisoformat(content)
-    return RECORDS[kind](**{name: rebuild(item, arrays) for name, item in content.items()})
+    return _record(RECORDS[kind], {name: rebuild(item, arrays) for name, item in content.items()})
+
+
+def _record(kind: type, values: dict[str, Any]) -> Any:
+    """A field whose annotation names only types that we know must hold one of them."""
+    known = _FIELD_TYPES | RECORDS
+    for field in dataclasses.fields(kind):
+        names = [name.strip() for name in re.sub(r"\[.*]", "", str(field.type)).split("|")]
+        if known.keys() >= set(names) and not isinstance(
+            values[field.name], tuple(known[name] for name in names)
+        ):
+            raise TypeError(f"{kind.__name__}.{field.name} is no {field.type}")
+    return kind(**values)
