@@ -22,6 +22,10 @@ class SummaryTable:
     facts: Mapping[str, str]
     columns: Mapping[str, Sequence[Any]]
 
+    def __post_init__(self) -> None:
+        if len({len(cells) for cells in self.columns.values()}) > 1:
+            raise ValueError("The columns of a summary differ in length.")
+
     def to_frame(self) -> pl.DataFrame:
         import polars as pl
 

@@ -6,7 +6,7 @@ constant 1; each level of each category, with missing cells as one more level wh
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,10 @@ class Design:
         few = size <= 256 and len(block) * size <= SMALL
         if block.is_sparse and not few:
             return self._sparse_rows(block, size)
+        if size == len(self.centre) + 1 and _is_large_by_row(block.numbers):
+            from linbayes.data.plain_rows import PlainRows
+
+            return PlainRows(block, self.centre, partial(self._dense, block.numbers, block, False))
         surveyed = not extended and block.weight is None and not len(self.indicated)
         dense = self._dense(block.numbers.toarray() if block.is_sparse else block.numbers, block, surveyed)
         if not self.shares:
@@ -174,7 +178,7 @@ class Design:
         if xp is not np:
             centred = as_float(numbers).T - beside(self.centre[:, None], numbers)
             dense = xp.concat([centred, xp.broadcast_to(beside(tail[:, None], numbers), (len(tail), rows))])
-        elif numbers.size > SMALL and width >= 12 and numbers.strides[0] > numbers.strides[1]:
+        elif _is_large_by_row(numbers):
             from linbayes.data.kernels import centre_rows
 
             dense = np.empty((rows, self.constant + 1)).T
@@ -215,3 +219,13 @@ class Design:
     @cached_property
     def _centred(self) -> Array:
         return np.flatnonzero(self.centre)
+
+
+def _is_large_by_row(numbers: Array) -> bool:
+    """With rows long enough for vector instructions."""
+    return (
+        isinstance(numbers, np.ndarray)
+        and numbers.size > SMALL
+        and numbers.shape[1] >= 12
+        and numbers.strides[0] > numbers.strides[1]
+    )

@@ -20,6 +20,36 @@ def centre_rows(numbers: Array, centre: Array, tail: Array, out: Array) -> bool:
 
 
 @kernel
+def centred_scores(numbers: Array, centre: Array, coef: Array) -> Array:
+    """The last coefficient is the constant's."""
+    scores = np.empty(len(numbers))
+    for i in range(len(numbers)):
+        total = 0.0
+        for j in range(numbers.shape[1]):
+            total += (numbers[i, j] - centre[j]) * coef[j]
+        scores[i] = total + coef[-1]
+    return scores
+
+
+@kernel
+def centred_gradient(numbers: Array, centre: Array, slopes: Array) -> Array:
+    """Four rows at a time, so that the sums go to memory a quarter as often."""
+    rows, width = numbers.shape
+    gradient = np.zeros(width + 1)
+    for four in range(rows // 4):
+        for j in range(width):
+            total = 0.0
+            for i in range(4):
+                total += (numbers[4 * four + i, j] - centre[j]) * slopes[4 * four + i]
+            gradient[j] += total
+    for i in range(rows // 4 * 4, rows):
+        for j in range(width):
+            gradient[j] += (numbers[i, j] - centre[j]) * slopes[i]
+    gradient[-1] = slopes.sum()
+    return gradient
+
+
+@kernel
 def dense_sums(numbers: Array, weight: Array, shift: Array) -> tuple[Array, ...]:
     """For each column: the missing weight, Σw(x − shift), Σw(x − shift)², min, max and the non-zero weight."""
     width = numbers.shape[1]

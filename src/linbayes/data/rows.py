@@ -17,7 +17,7 @@ from linbayes.data.block import Block
 _TILE = 1 << 16  # cells that stay in the second-level cache through a matrix product
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Rows:
     """Each of `size` features is in `dense` (features, rows) or in `sparse` (CSR, rows by features).
 

@@ -35,6 +35,8 @@ class Schema:
     classes: Array | None = None
 
     def __post_init__(self) -> None:
+        if self.names is not None and len(self.names) != self.width:
+            raise InputError(f"{len(self.names):,} names were given for {self.width:,} columns.")
         if self.width > MOST_COLUMNS:
             raise LimitError(f"X has {self.width:,} columns; the limit is {MOST_COLUMNS:,}.")
         if self.classes is not None and len(self.classes) > MOST_CLASSES:

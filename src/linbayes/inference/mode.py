@@ -25,6 +25,7 @@ from linbayes.optimize.steps import halving
 # reach × decrement posterior sds, and the relative error of the Hessian is below the reach.
 EXACT = 1e-7
 ROUGH = 0.1
+_NAMED = 1e-4  # a named prior's posterior has no classical counterpart to match digit for digit
 _LARGE = 4e-3
 _MANY = 250
 
@@ -41,11 +42,12 @@ class _Joint(NamedTuple):
 def approach(problem: Problem, prior: Prior, start: Array) -> tuple[Array, float]:
     """A point from which few exact Hessians remain, and the tolerance that the problem's size deserves."""
     tolerance = EXACT if prior.name == "flat" else _LARGE  # classical errors are compared to the digit
+    small = EXACT if prior.name in ("flat", "normal") else _NAMED
     if problem.wide:
         return start, tolerance
     if guide := on_sample(problem, partial(_guide, prior, start)):
         return _quasi_newton(problem, prior, guide, tolerance), tolerance
-    return _opening(problem, prior, start, 1e-4), tolerance if len(start) >= _MANY else EXACT
+    return _opening(problem, prior, start, 1e-4), tolerance if len(start) >= _MANY else small
 
 
 def _opening(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Array:

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
 
 from linbayes.core.arrays import to_host
-from linbayes.core.errors import LinbayesError
+from linbayes.core.errors import InputError, LinbayesError
+from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data, FilePath
 from linbayes.data.block import Block, blank
 from linbayes.data.frames import is_instance
@@ -64,7 +65,17 @@ class Estimator(BaseEstimator):
 
     def _check_state(self) -> None:
         """Raise unless a loaded state is whole."""
-        self._predict_block(blank(self.schema_))
+        schema = self.schema_
+        texts = [*(schema.names or ()), *schema.kinds.values()]
+        levels = [level for each in schema.levels.values() for level in each]
+        if {*map(type, texts)} - {str} or {*map(type, levels)} - {str, int, float, bool}:
+            raise InputError("a name or a level is not of a type that models have")
+        self._predict_block(blank(schema))
+        if schema.width + len(levels) <= 10_000:
+            self.summary()
+
+    def summary(self) -> SummaryTable:
+        raise NotImplementedError
 
     def _predict_block(self, block: Block) -> Array:
         raise NotImplementedError

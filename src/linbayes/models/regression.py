@@ -191,12 +191,6 @@ class Regression(Estimator):
             self._title + (f" of {fit.schema.target}" if fit.schema.target else ""), facts, table
         )
 
-    def _check_state(self) -> None:
-        super()._check_state()
-        fit = self._fitted
-        check_shapes(interval=(fit.coefficients.interval(0.5)[0], fit.coefficients.mean.shape))
-        typical_steps(fit.design, fit.survey)
-
     def _facts(self) -> dict[str, str]:
         return {}
 

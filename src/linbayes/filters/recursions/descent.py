@@ -97,9 +97,17 @@ def nlms(
             w.fill(0)
             gain *= 0
         y = w.dtype.type(0)
-        for k in range(taps):
-            y += w[k] * at(line, now + k)
-            w[k] += gain * np.conj(at(line, last + k))
+        if stride == 1:  # the two regressors overlap, so one load and a shuffle serve both
+            before = oldest
+            for k in range(taps):
+                sample = at(line, now + k)
+                y += w[k] * sample
+                w[k] += gain * np.conj(before)
+                before = sample
+        else:
+            for k in range(taps):
+                y += w[k] * at(line, now + k)
+                w[k] += gain * np.conj(at(line, last + k))
         y += gain * lagged
         e = d[n] - y
         output[n], error[n] = y, e
