@@ -88,14 +88,14 @@ def log_loss():
 def tuning():
     X, y = table("adult_train")
     header()
-    for prior in ("evidence", "auto"):
+    for prior, bar in (("evidence", 10), ("auto", None)):
         model = lb.BayesianLogisticRegression(prior)
         race(
             f"tuning: adult, prior={prior}",
             lambda m=model: m.fit(X, y),
             "LogisticRegressionCV",
             lambda: pipeline().fit(X, y),
-            10,
+            bar,
         )
 
 

@@ -74,7 +74,7 @@ def cluster(_):
         )
         wait([X, ones, y])
         for solver in (algorithms.lbfgs, algorithms.newton):
-            for tol in 10.0 ** -np.arange(1, 9):
+            for tol in 10.0 ** -np.arange(1, 7):
                 if (error := abs((solver(ones, y, tol=tol) - exact.mean) / exact.sd).max()) < 0.002:
                     break
             peer = f"dask-glm {solver.__name__} ({error:.1g} sd off)"

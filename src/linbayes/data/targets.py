@@ -110,7 +110,8 @@ def _whole_labels(labels: Array) -> tuple[Array, Array] | None:
         return None
     if low:
         codes -= int(low)
-    present = np.ones(int(high - low) + 1, bool) if high - low < 2 else np.bincount(codes) > 0
+    present = np.bincount(codes[:: 1 + len(codes) // 4000], minlength=int(high - low) + 1) > 0
+    present = present if present.all() else np.bincount(codes) > 0  # a sample usually shows every class
     classes = (np.flatnonzero(present) + int(low)).astype(labels.dtype)
     return classes, codes if present.all() else (np.cumsum(present, dtype=np.int32) - 1)[codes]
 

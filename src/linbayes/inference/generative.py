@@ -13,6 +13,7 @@ from linbayes.core.records import record
 from linbayes.core.summary import add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
+from linbayes.data.census import tally
 from linbayes.data.schema import Schema
 from linbayes.inference.densities import base
 from linbayes.inference.densities.base import Cells, Density, Evidence, Growth
@@ -86,9 +87,9 @@ class Recipe:
             if not len(rows):
                 return None
             block = block.take(rows)
-        weight = np.bincount(base.labels_of(block), to_host(block.weight), base.class_count(block))
+        weight = tally(base.labels_of(block), to_host(block.weight), base.class_count(block))[:-1]
         parts = {kind: _SUMMARIES[kind].of(block, columns) for kind, columns in self.columns.items()}
-        return ClassTotals(weight.astype(float), parts)
+        return ClassTotals(weight, parts)
 
 
 class Mixture:
