@@ -52,7 +52,7 @@ class Gaussian:
     @classmethod
     def from_root(cls, mean: Any, root: Array, names: tuple[str, ...] | None = None) -> Gaussian:
         """From any matrix with cov = root rootᵀ and no fewer columns than rows, without squaring it."""
-        factor = np.linalg.qr(root.T, mode="r").T
+        factor = upper_root(root.T).T
         return cls(mean, factor * np.where(np.diag(factor) < 0, -1, 1), names)
 
     @property
@@ -101,3 +101,8 @@ def tail(level: float) -> float:
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
     return (1 - level) / 2
+
+
+def upper_root(matrix: Array) -> Array:
+    """The upper triangular R with RᵀR = matrixᵀ matrix, by QR."""
+    return np.linalg.qr(matrix, mode="r")

@@ -7,7 +7,7 @@ from linbayes.core.errors import InputError
 
 Class = TypeVar("Class", bound=type)
 
-RECORDS: dict[str, type] = {}
+RECORDS: dict[str, Any] = {}
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))

@@ -21,7 +21,7 @@ from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block, blank
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
-from linbayes.data.source import Function, Run, Source, fold_run, map_run
+from linbayes.data.source import Function, Run, Source, fold_run, mapped
 
 _BRANCHES = 8
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's parameters
@@ -57,7 +57,7 @@ class Cluster(Source):
 
         def work(run: Run) -> Any:
             with _on_a_worker():
-                return function(reduce(map_run, functions, run))
+                return function(mapped(run, functions))
 
         task = dask.delayed(work, pure=False)
         return [task(run) for run in self.runs]

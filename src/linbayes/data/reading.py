@@ -69,14 +69,12 @@ class Reader:
     def _array(self, X: Data, start: int, origin: str) -> Block:
         X = _matrix(X)
         self._check_width(X.shape[1])
-        known = self.known
+        known, names = self.known, self.known.names if self.known else None
         is_numeric = on_device(X) or X.dtype.kind in "biuf"
         if self.kinds or not is_numeric or (known and set(known.kinds.values()) - {"empty"}):
             block = self._table(_as_table(X, known), [], start, origin)
-            return replace(block, schema=replace(block.schema, names=known and known.names))
-        return Block(
-            Schema(X.shape[1], known and known.names), X, no_codes(X.shape[0]), (), None, None, start, origin
-        )
+            return replace(block, schema=replace(block.schema, names=names))
+        return Block(Schema(X.shape[1], names), X, no_codes(X.shape[0]), (), None, None, start, origin)
 
     def _table(self, frame: Any, reserved: list[str], start: int, origin: str) -> Block:
         names, found = self._select(frame, reserved, origin)
@@ -173,7 +171,7 @@ def _matrix(X: Data) -> Any:
     if is_instance(X, "torch", "Tensor"):
         X = X.detach()
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     if not sparse.issparse(X) and not on_device(X):
         try:
             array = np.asarray(X)

@@ -23,7 +23,7 @@ def scan(path_or_glob: FilePath | Iterable[FilePath], **options: Any) -> Scan:
     """Parquet or CSV files as an `X` that is read in pieces. `options` are those of `read_table`."""
     patterns = [path_or_glob] if isinstance(path_or_glob, str | os.PathLike) else path_or_glob
     paths = []
-    for pattern in map(os.fspath, patterns):
+    for pattern in (os.fspath(each) for each in patterns):
         if os.path.isdir(pattern):
             found = glob.glob(os.path.join(glob.escape(pattern), "**", "*.parquet"), recursive=True)
         else:
@@ -44,7 +44,7 @@ class Scan:
         """Polars frames in order, each with the number of rows before it in its file, and that file."""
         from linbayes.data.tables import read_batches
 
-        options = self.options | {"types": (types or {}) | (self.options.get("types") or {})}
+        options: dict[str, Any] = self.options | {"types": (types or {}) | (self.options.get("types") or {})}
         for path in self.paths:
             start = 0
             for frame in read_batches(path, **options):

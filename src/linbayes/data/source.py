@@ -56,7 +56,7 @@ class Local(Source):
 
     def results(self, function: Function) -> Iterator[Any]:
         def work(run: Run) -> tuple[int, Any]:
-            return sum(map(len, run)), function(reduce(map_run, self.functions, run))
+            return sum(map(len, run)), function(mapped(run, self.functions))
 
         done = 0
         progress.report(done, self.rows)
@@ -122,7 +122,7 @@ class Single(Source):
         return summarise(self.block) if then is None else then(summarise(self.block))
 
     def map(self, function: Function) -> Source:
-        return Memory.of(list(map_run([self.block], function)))
+        return Memory.of(list(mapped([self.block], [function])))
 
     def keep(self, regroup: Callable[[Run], Run] = list) -> Source:
         return self
@@ -142,6 +142,8 @@ def fold_run(run: Iterable[Any], summarise: Function) -> Any:
     return reduce(add, map(summarise, run), None)
 
 
-def map_run(run: Iterable[Any], function: Function) -> Iterator[Any]:
+def mapped(run: Iterable[Any], functions: Iterable[Function]) -> Iterable[Any]:
     """Lazily, so that each block is used while it is still in the cache."""
-    return (result for block in run if (result := function(block)) is not None)
+    for function in functions:
+        run = (result for result in map(function, run) if result is not None)
+    return run

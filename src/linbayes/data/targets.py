@@ -36,7 +36,7 @@ def read_quantities(y: Data, what: str = "y") -> Array:
     column = _as_table_column(y)
     if column is not None and column.kind(0) != "category":
         return as_float(column.numbers([0])[:, 0])
-    values = None if column is not None else _vector(y, what)
+    values: Array = None if column is not None else _vector(y, what)
     if values is not None and (on_device(values) or values.dtype.kind in "biuf"):
         return as_float(values)
     cells, codes = column.factorize(0) if column is not None else factorize_objects(np.ravel(values).tolist())
@@ -53,7 +53,7 @@ def read_quantities(y: Data, what: str = "y") -> Array:
 
 def read_weights(weights: Data, rows: int) -> Array:
     values = (
-        np.full(rows, float(weights)) if np.isscalar(weights) else read_quantities(weights, "sample_weight")
+        np.full(rows, weights, float) if np.isscalar(weights) else read_quantities(weights, "sample_weight")
     )
     xp = namespace(values)
     if xp.any(bad := ~((values >= 0) & (values < np.inf))):

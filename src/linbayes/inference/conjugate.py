@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from scipy.special import gammaln
 
 from linbayes.core.errors import IdentifiabilityError
-from linbayes.core.gaussian import Gaussian
+from linbayes.core.gaussian import Gaussian, upper_root
 from linbayes.core.typing import Array
 from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
@@ -61,9 +61,7 @@ class Conjugate:
         self.flat, self.proper = np.flatnonzero(sd == np.inf), np.flatnonzero((sd > HELD) & (sd < np.inf))
         self.flat = self.flat[np.argsort(self.flat != self.design.constant, kind="stable")]
         target = matrix[:, -1] - matrix[:, :-1] @ self.base.mean
-        upper = np.linalg.qr(
-            np.column_stack([matrix[:, self.flat], matrix[:, self.proper], target]), mode="r"
-        )
+        upper = upper_root(np.column_stack([matrix[:, self.flat], matrix[:, self.proper], target]))
         count = len(self.flat)
         upper = np.vstack([upper, np.zeros((max(count + 1 - len(upper), 0), upper.shape[1]))])
         head, self.beside, self.below = upper[:count, :count], upper[:count, count:], upper[count:, count:]

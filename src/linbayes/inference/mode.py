@@ -132,6 +132,7 @@ def _descend_by_gradients(
     problem: Problem, prior: Prior, start: Array, tolerance: float, most: int
 ) -> tuple[Minimum, Array]:
     """Scaled by the inverse of the Hessian's diagonal, which is renewed as the scores grow, and returned."""
+    variance, steps, calm = np.ones(len(start)), 0, 0
 
     def direction(x: Array, here: _Joint) -> Array:
         nonlocal variance, steps
@@ -145,7 +146,6 @@ def _descend_by_gradients(
         calm = calm + 1 if (heading**2 / variance).max() < tolerance**2 else 0
         return "converged" if calm > 1 or not heading.any() else None  # one short step may be luck
 
-    variance, steps, calm = np.ones(len(start)), 0, 0
     quasi_newton = QuasiNewton(lambda gradient: variance * gradient, rescale=True, memory=10)
     found = descend(
         _objective(problem, prior, False), start, direction, halving, stop, most, keep_trace=False

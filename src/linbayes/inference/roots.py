@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from linbayes.core.arrays import namespace, to_host
+from linbayes.core.gaussian import upper_root
 from linbayes.core.records import record
 from linbayes.core.summary import Quadratic, add
 from linbayes.core.typing import Array
@@ -31,7 +32,7 @@ class Root:
     origin: float
 
     def __add__(self, other: Root) -> Root:
-        return Root(np.linalg.qr(np.vstack([self.matrix, other.matrix]), mode="r"), self.origin)
+        return Root(upper_root(np.vstack([self.matrix, other.matrix])), self.origin)
 
     def transferred(self, old: Design, new: Design, origin: float, factor: float = 1.0) -> Root:
         """The same rows, their weights times `factor`, in a design that has new levels and centres."""
@@ -83,7 +84,7 @@ def summarise(
 
 def _gram(design: Design, origin: float, block: Block) -> Array:
     rows, weight = design.rows(block), block.weight
-    target = (block.target - origin)[None, :]  # type: ignore[operator]
+    target = _target(block, origin)
     gram = np.empty((design.size + 1, design.size + 1))
     gram[:-1, :-1] = rows.gram(None if weight is None else weight[None, :])[0]
     gram[-1, :-1] = gram[:-1, -1] = rows.gradient(weighted(rows, target))[0]
@@ -112,11 +113,16 @@ def _qr(design: Design, origin: float, block: Block) -> Root:
     def of(part: Block) -> Root:
         features = design.rows(part).matrix()
         xp = namespace(features)
-        matrix = xp.concat([features, (part.target - origin)[None, :]])  # type: ignore[operator]
+        matrix = xp.concat([features, _target(part, origin)])
         matrix = (matrix if part.weight is None else matrix * xp.sqrt(part.weight)).T
-        return Root(np.linalg.qr(matrix, mode="r") if xp is np else to_host(xp.linalg.qr(matrix)[1]), origin)
+        return Root(upper_root(matrix) if xp is np else to_host(xp.linalg.qr(matrix)[1]), origin)
 
     step = max(2 * design.size, (1 << 21) // design.size)
     return reduce(
         add, (of(block.between(at, min(at + step, len(block)))) for at in range(0, len(block), step))
     )
+
+
+def _target(block: Block, origin: float) -> Array:
+    target: Array = block.target
+    return (target - origin)[None, :]

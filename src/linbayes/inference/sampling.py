@@ -103,7 +103,8 @@ def _run_chains(energy: Energy, size: int) -> Array:
 
     position = normals()
     value, gradient = energy(position)
-    steps, draws = 2, []
+    steps = 2
+    draws: list[Array] = []
     while len(draws) < _WARM_UP + _DRAWS:
         momentum = normals()
         with np.errstate(over="ignore", invalid="ignore"):  # a trajectory that blows up is rejected

@@ -44,7 +44,7 @@ class Scores:
         """The form for a row's total variance, and the Cholesky factor of the average shape."""
         index, gram = (
             pair_index(self.count),
-            np.einsum("aiaj->ij", np.reshape(self.hessian, self.coef.shape * 2)),
+            np.einsum("aiaj->ij", np.asarray(self.hessian).reshape(self.coef.shape * 2)),
         )
         average = np.tensordot(self.cov, gram)[index]
         return self.cov[np.diag(index)].sum(axis=0)[None], cubature.cholesky(

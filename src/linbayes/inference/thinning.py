@@ -51,7 +51,7 @@ def on_sample(problem: Problem, solve: Callable[[Problem], Result]) -> Result | 
             rates = np.maximum(rates, level_rates[codes])
         if len(flags):
             rates = np.maximum(rates, (block.columns(flags) != 0) @ by_flag[flags])
-        weight = 1.0 if block.weight is None else to_host(block.weight)
+        weight: Array = 1.0 if block.weight is None else to_host(block.weight)
         chance = np.minimum(rates * weight, 1)
         if not len(chosen := np.flatnonzero(_even_draws(len(block)) < chance)):
             return []

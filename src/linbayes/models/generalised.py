@@ -60,7 +60,7 @@ class Generalised(Regression):
             prior = resolve(self.prior, design, steps, events, likelihood.scores)
             if events == 0 or (events < 1 and self.forgetting < 1):
                 prior = prior.with_weak_intercept(design)
-            history = last and last.likelihood.transferred(last.design, design, wide, kept)
+            history = last.likelihood.transferred(last.design, design, wide, kept) if last else None
             problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide)
             with np.errstate(over="ignore", under="ignore"):
                 posterior, summary, prior = infer(problem, prior, refine=self.inference == "auto")

@@ -156,10 +156,8 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
                 )
                 parts, unread = [*parts, (design, root, None, 1.0)], in_memory([])
             fit = self._solve(last.survey * kept + survey if last else survey, parts, unread, census.rows)
-            if careful and self.prior is None and last is None:
-                gaussian = compensated.polished(
-                    blocks, fit.design, fit.posterior.gaussian, fit.posterior.noise.variance
-                )
+            if careful and self.prior is None and last is None and (noise := fit.posterior.noise):
+                gaussian = compensated.polished(blocks, fit.design, fit.posterior.gaussian, noise.variance)
                 fit = replace(fit, posterior=replace(fit.posterior, gaussian=gaussian))
         self._state = fit
         return self

@@ -44,7 +44,7 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
         if isinstance(value, kind):
             return {name: value.isoformat()}
     if RECORDS.get(type(value).__name__) is type(value):
-        names = [field.name for field in dataclasses.fields(value)]
+        names = [field.name for field in dataclasses.fields(RECORDS[type(value).__name__])]
         return {type(value).__name__: {name: flatten(getattr(value, name), arrays) for name in names}}
     if hasattr(value, "__array__"):
         return flatten(np.asarray(value), arrays)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import poch
 
 from linbayes.core.arrays import beside, namespace, to_host
+from linbayes.core.gaussian import upper_root
 from linbayes.core.jit import tiles_for
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -42,7 +43,7 @@ class Metric:
     def lower(self) -> Array:
         """A lower triangular whitener."""
         square = np.pad(self.whitener, ((0, 0), (0, len(self.varies) - self.whitener.shape[1])))
-        return np.linalg.qr(square.T, mode="r").T
+        return upper_root(square.T).T
 
     def filled(self, deviations: Array) -> tuple[Array, Array]:
         """Deviations of (classes, rows, columns) with each missing cell at its conditional mean, which
