@@ -182,3 +182,43 @@ def test_help_has_an_example_and_offers_json(command, name):
 def test_help_does_not_wait_for_scikit_learn():
     script = "import sys, linbayes.cli; linbayes.cli.main(['--help']); assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+@pytest.fixture
+def noted(command):
+    """A model of y from x, and a table with columns that it does not use."""
+    Path("t.csv").write_text("x,y\n" + "".join(f"{i / 7},{'ab'[i % 2]}\n" for i in range(30)))
+    assert command("fit t.csv --target y --folds 0 --out m").code == 0
+    rows = [f"{i / 7},a,{i}.10,NA,01/02/{1990 + i},{i if i != 9 else 'abc'}" for i in range(30)]
+    Path("new.csv").write_text("\n".join(["X,y,item,region,day,size", *rows]))
+    return command
+
+
+@pytest.mark.parametrize("keep", ["*", "item --keep region --keep day --keep size"])
+def test_kept_columns_are_copied_as_written(noted, keep):
+    lines = noted(f"predict m new.csv --keep {keep}").out.splitlines()
+    assert "1.10,NA,01/02/1991,1," in lines[2]
+    assert "9.10,NA,01/02/1999,abc," in lines[10]
+
+
+def test_kept_columns_have_types_in_a_typed_output(noted):
+    assert noted("predict m new.csv --keep item --json").json["predictions"][1]["item"] == 1.1
+
+
+def test_report_ignores_odd_cells_in_unused_columns(noted):
+    assert noted("report m new.csv --out r.html").code == 0
+    page = Path("r.html").read_text("utf-8")
+    assert "region" in page
+    assert page.count("an identifier") <= 1  # size counts the rows
+
+
+@pytest.mark.parametrize("last", ["3,b", '3, "b"'])
+def test_an_empty_row_amid_the_rows_is_not_dropped_silently(noted, last):
+    Path("gap.csv").write_text(f"x,z\n1,a\n,\n{last}\n,\n")
+    found = noted("predict m gap.csv")
+    assert found.frame.height == 2
+    assert "line 3: left out a row whose cells are all empty." in found.err
+
+
+def test_a_model_in_the_place_of_data(noted):
+    assert "a saved model" in noted("fit m --target y").err

@@ -40,9 +40,13 @@ def open_data_for(
     *,
     target: str | None = None,
     extra: Any = (),
+    as_written: bool = False,
     **options: Any,
 ) -> Data:
-    """The model's columns, its target and `extra`, with the types and spellings that training had."""
+    """The model's columns, its target and `extra`, with the types and spellings that training had.
+
+    With `as_written`, the extra columns are not parsed, so their cells neither change nor fail.
+    """
     schema = model.schema_
     types: dict[str, Any] = dict(cell_types(schema))
     for at, levels in schema.levels.items():
@@ -51,8 +55,9 @@ def open_data_for(
         types |= (
             {target: "number"} if schema.classes is None else _label_type(target, schema.classes.tolist())
         )
-    wanted = [*(schema.names or ()), *([] if target is None else [target]), *extra]
-    columns = None if schema.names is None or "*" in extra else list(dict.fromkeys(wanted))
+    used = [*(schema.names or ()), *([] if target is None else [target])]
+    options |= {"parse": used} if as_written and extra and schema.names is not None else {}
+    columns = None if schema.names is None or "*" in extra else list(dict.fromkeys([*used, *extra]))
     return open_data(path, reading, types=types, columns=columns, **options)
 
 
@@ -78,7 +83,7 @@ def check_output(out: str | None, data: str, *inputs: str | None) -> None:
 
 def _in_memory(files: Scan) -> pl.DataFrame:
     """Read whole, so that each column's type is settled from all its cells."""
-    if files.options.get("columns") is not None or len(files.paths) > 1:
+    if files.options.get("columns") is not None or "parse" in files.options or len(files.paths) > 1:
         return pl.concat([frame for frame, _, _ in files.frames()], how="vertical_relaxed")
     return lb.read_table(files.paths[0], **{k: v for k, v in files.options.items() if k != "columns"})
 

@@ -53,7 +53,10 @@ def predict(
     estimator = open_model(model)
     options = deciding.arguments()
     options |= {"keep": keep, "level": level, "reasons": reasons, "novelty": novelty}
-    rows = open_data_for(estimator, data, reading, extra=keep, once=not deciding.capacity)
+    is_typed = json if out is None else out.lower().endswith((".parquet", ".jsonl", ".ndjson"))
+    rows = open_data_for(
+        estimator, data, reading, extra=keep, as_written=not is_typed, once=not deciding.capacity
+    )
     options |= {"write": _print_json} if json and out is None else {}
     with working("predicting", visible=out is not None or not sys.stdout.isatty()):
         count = lb.write_predictions(estimator, rows, out, **options)

@@ -40,7 +40,7 @@ def report(
     estimator = open_model(model)
     target = target_name(estimator, target)
     with working("scoring"):
-        rows = open_data_for(estimator, data, reading, target=target, extra=["*"])
+        rows = open_data_for(estimator, data, reading, target=target, extra=["*"], as_written=True)
         result = lb.write_report(
             estimator, rows, target, out=out, level=level, training=training, **deciding.arguments()
         )

@@ -10,6 +10,7 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from linbayes import __version__
 from linbayes.core.errors import require
@@ -19,6 +20,7 @@ from linbayes.core.typing import Data, FilePath
 from linbayes.data.frames import as_frame
 from linbayes.data.scan import Scan
 from linbayes.data.schema import positions
+from linbayes.data.tables.columns import likely_kind
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Capacity
 from linbayes.report import drawing
@@ -140,15 +142,23 @@ def _columns(model: Any, overview: Overview | None, target: str) -> dict[str, An
     others = [sample[:, at] for at in sorted(set(range(sample.width)) - {*features, at_target})][
         :MOST_COLUMNS
     ]
-    unused = {
-        c.name: "free text" if is_prose(c) else "an identifier" if is_identifier(c) else "" for c in others
-    }
+    unused = {column.name: _why_unused(column) for column in others}
     leaks = (
         []
         if at_target < 0
         else giveaways(sample[:, features], sample[:, at_target], schema.classes is not None)
     )
     return content | {"unused": unused, "giveaways": leaks, "rows_given": overview.rows}
+
+
+def _why_unused(column: pl.Series) -> str:
+    """Unused columns may come unparsed, and amounts or dates that seldom repeat are no identifiers."""
+    kind = likely_kind(column) if column.dtype == pl.String else None
+    if kind == "date" or (kind == "number" and column.str.contains("[.,]").any()):
+        return ""
+    if kind == "number" and not column.str.contains("^0[0-9]").any():
+        column = whole if (whole := column.cast(pl.Int64, strict=False)).count() else column
+    return "free text" if is_prose(column) else "an identifier" if is_identifier(column) else ""
 
 
 def _figure(draw: Callable[[drawing.Axes], Any], height: float = 4.2) -> str:

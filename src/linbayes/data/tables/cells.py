@@ -26,6 +26,11 @@ class Origin:
     as_text: frozenset[str] = frozenset()  # folded names of columns that must not be parsed as numbers
     is_file: bool = True  # as opposed to a stream
     unit: str = "line"
+    parsed: frozenset[str] | None = None  # folded names of the only columns to make sense of
+    is_in_part: bool = False  # some columns only, which the caller may pair with the file's rows by position
+
+    def is_copied(self, name: str) -> bool:
+        return self.parsed is not None and folded_name(name) not in self.parsed
 
     def error(self, message: str, line: int | None = None) -> InputError:
         return InputError(self._placed(message, line))

@@ -86,7 +86,7 @@ class Column:
             return text if self.verbatim else self.as_labels.read(text, batch)
         if self.kind == "other":
             return text.str.to_time(strict=False) if self.dtype == pl.Time else text
-        kind = self.kind or _likely_kind(text)
+        kind = self.kind or likely_kind(text)
         if kind is None:
             return pl.repeat(None, len(text), eager=True)
         if kind != "text" and (values := self._values(kind, _without_blanks(text), batch)) is not None:
@@ -173,13 +173,13 @@ def _without_blanks(text: pl.Series) -> pl.Series:
     return labels.blanked(text, text.is_in(blanks)) if blanks else text
 
 
-def _likely_kind(text: pl.Series) -> str | None:
+def likely_kind(text: pl.Series) -> str | None:
     """From cells spread over the batch: the only kind worth trying. None if there is nothing to go by."""
     text = text.drop_nulls()
     sample = [cell for cell in text.gather_every(len(text) // 60 + 1) if cell.lower() not in labels.NO_VALUE]
     if not sample:
         if len(values := _without_blanks(text).drop_nulls()):
-            return _likely_kind(values)
+            return likely_kind(values)
         return None if text.is_in(labels.NO_LABEL).all() else "text"
     if all(cell.lower() in _TRUTH for cell in sample):
         return "truth"

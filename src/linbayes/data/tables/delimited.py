@@ -55,7 +55,7 @@ def _batches(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
 def _plain_numbers(names: list[str], rows: list[list[str]], origin: Origin) -> Iterator[tuple[str, Any]]:
     """The columns that begin as plain numbers, each with its dtype and its spelling of a missing cell."""
     for name, column in zip(names, zip(*rows, strict=True), strict=False):
-        if origin.as_text and folded_name(name) in origin.as_text:
+        if origin.is_copied(name) or (origin.as_text and folded_name(name) in origin.as_text):
             continue
         cells = set(column) - {""}
         missing = min(cells & labels.MISSING_NUMBER, default="NA")
@@ -129,20 +129,32 @@ class _Splitter:
             marks -= int(_count(frame, self.separator).sum()) if quoted else 0
             if marks != (frame.height - len(blank)) * (frame.width - 1):
                 return None
-        return Cells(self.origin, frame, first_line + starts, self.separator).without(list(blank))
+        cells = Cells(self.origin, frame, first_line + starts, self.separator).without(list(blank))
+        mark = self.separator.encode()
+        return self._noting(cells, [first_line + starts[row] for row, line in blank.items() if mark in line])
 
     def _irregular(self, block: bytes, first_line: int) -> Cells:
         texts = records.split_lines(block, first_line, self.origin)
-        width, rows, lines = len(self.names), [], []
+        width, rows, lines, empty = len(self.names), [], [], []
         named = max(index + 1 for index, name in enumerate(self.header.cells) if name)
         for line, cells in records.records(texts, first_line, self.separator, self.origin):
             if not "".join(cells).strip() and (width > 1 or '"' not in texts[line - first_line]):
+                empty += [line] * (len(cells) > 1)
                 continue
             if len(cells) < named or "".join(cells[width:]).strip():
                 raise self._ragged(len(cells), line)
             rows.append(cells if len(cells) == width else [*cells, *[None] * width][:width])
             lines.append(line)
-        return Cells(self.origin, from_rows(rows, self.names), np.array(lines, int), self.separator)
+        kept = Cells(self.origin, from_rows(rows, self.names), np.array(lines, int), self.separator)
+        return self._noting(kept, empty)
+
+    def _noting(self, cells: Cells, empty: list[int]) -> Cells:
+        """A line of bare separators amid the rows may be a row of missing cells, and the rest move up."""
+        last = cells.lines[-1] if self.origin.is_in_part and len(cells.lines) else 0
+        if amid := [line for line in empty if line < last]:
+            more = f", and {len(amid) - 1:,} more like it" * (len(amid) > 1)
+            self.origin.warn(f"left out a row whose cells are all empty{more}.", amid[0])
+        return cells
 
     def _ragged(self, count: int, line: int) -> InputError:
         message = (

@@ -57,24 +57,34 @@ def read_batches(
     *,
     columns: Sequence[str] | None = None,
     types: Mapping[str, Any] | None = None,
+    parse: Sequence[str] | None = None,
     **options: Any,
 ) -> Iterator[pl.DataFrame]:
     """Read a file as `read_table` does, about 32 MB at a time, and only its `columns` if they are given.
 
     A column keeps its kind, though integers may widen to floats and dates to datetimes. Until a column has
-    held a value, its dtype is Null.
+    held a value, its dtype is Null. If `parse` names columns, the text of all others is copied as it stands.
     """
-    return _frames(path, BATCH_BYTES, columns, types or {}, ReadOptions(**options))
+    return _frames(path, BATCH_BYTES, columns, types or {}, ReadOptions(**options), parse)
 
 
 def _frames(
-    path: FilePath, size: int, columns: Sequence[str] | None, types: Mapping[str, Any], options: ReadOptions
+    path: FilePath,
+    size: int,
+    columns: Sequence[str] | None,
+    types: Mapping[str, Any],
+    options: ReadOptions,
+    parse: Sequence[str] | None = None,
 ) -> Iterator[pl.DataFrame]:
     piped = os.fspath(path) == "-"
     told = {name: Column.of(wanted) for name, wanted in types.items()}
     as_text = [*options.text, *(name for name, column in told.items() if column.kind != "number")]
     origin = Origin(
-        "standard input" if piped else os.fspath(path), options, frozenset(map(folded_name, as_text))
+        "standard input" if piped else os.fspath(path),
+        options,
+        frozenset(map(folded_name, as_text)),
+        parsed=None if parse is None else frozenset(map(folded_name, parse)),
+        is_in_part=columns is not None,
     )
     table = _Table(origin, columns, told)
     with ExitStack() as stack:
@@ -149,6 +159,8 @@ class _Table:
         return pl.DataFrame([values.alias(self.renamed.get(name, name)) for name, values in columns.items()])
 
     def _read(self, cells: pl.Series, batch: Cells) -> pl.Series:
+        if self.origin.is_copied(batch.column):
+            return cells
         column = self.columns[batch.column]
         as_stored = not column.is_told or (column.kind == "text" and cells.dtype == pl.String)
         return column.finished(cells, batch) if self.is_typed and as_stored else column.read(cells, batch)

@@ -47,6 +47,8 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
 def _check_size(data: bytes, origin: Origin) -> None:
     """A sheet is loaded as a full rectangle, however few of its cells are filled."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if not any(name.endswith((".xml", ".rels")) for name in archive.namelist()):
+            raise origin.error("this is a saved model or a zip archive. Give a table, such as a CSV file.")
         if sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
             raise LimitError(f"{origin.name} unpacks to over {LARGEST_UNPACKED >> 30} GB. Save it as CSV.")
         for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
