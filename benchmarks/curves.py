@@ -56,9 +56,7 @@ def peak(rows):
 
     t = np.linspace(0, 10, rows)
     data = f, t, f(t, 2, 4, 0.7, 1) + np.random.default_rng(0).normal(0, 0.1, rows), [1, 4.5, 1, 0.5]
-    harness.race(
-        f"curve fit, a peak, {rows:,} points", lambda: ours(*data), "curve_fit", lambda: default(*data)
-    )
+    harness.race(f"curve fit, a peak, {rows:,} points", lambda: ours(*data), "curve_fit", lambda: default(*data))
 
 
 if __name__ == "__main__":

@@ -52,16 +52,13 @@ def table(X):
     frame = pd.DataFrame(X).add_prefix("x")
     frame.loc[::17, "x0"] = np.nan
     return frame.assign(
-        a=np.array(list("abcdef"))[(X[:, 1] * 7).astype(int) % 6],
-        b=np.array(["no", "yes"])[1 * (X[:, 2] > 0)],
+        a=np.array(list("abcdef"))[(X[:, 1] * 7).astype(int) % 6], b=np.array(["no", "yes"])[1 * (X[:, 2] > 0)]
     )
 
 
 def prepared(peer, frame):
     numbers = make_pipeline(SimpleImputer(), StandardScaler()), list(frame.columns[:-2])
-    return make_pipeline(
-        make_column_transformer(numbers, (OneHotEncoder(sparse_output=False), ["a", "b"])), peer
-    )
+    return make_pipeline(make_column_transformer(numbers, (OneHotEncoder(sparse_output=False), ["a", "b"])), peer)
 
 
 def compare(name, door, X, y, shape):

@@ -119,9 +119,7 @@ def every_filter(taps):
 def call_overhead():
     print("\n| A call on 64 samples, 32 taps | µs | Beyond the arithmetic, µs (bar 10) |\n|---|---|---|")
     x, d = signals(size(64_000), 32)
-    blocks = list(
-        zip(x[: len(x) // 64 * 64].reshape(-1, 64), d[: len(x) // 64 * 64].reshape(-1, 64), strict=True)
-    )
+    blocks = list(zip(x[: len(x) // 64 * 64].reshape(-1, 64), d[: len(x) // 64 * 64].reshape(-1, 64), strict=True))
     for f in every_filter(32):
         short = best(lambda f=f: [f.process(*block) for block in blocks]) / len(blocks)
         arithmetic = best(lambda f=f: f.process(x, d)) * 64 / len(x)
@@ -145,9 +143,7 @@ def echo(folder):
             errors[kind.__name__] = kind(taps).process(x, d)[1]
         for name, e in errors.items():
             overall, late = (20 * np.log10(d[k:].std() / e[k:].std()) for k in (0, len(d) // 2))
-            print(
-                f"| {taps} taps, {len(x) / 44100:.1f} s | {name} | {overall:.1f} | {late:.1f} |", flush=True
-            )
+            print(f"| {taps} taps, {len(x) / 44100:.1f} s | {name} | {overall:.1f} | {late:.1f} |", flush=True)
 
 
 def padasip_errors(x, d, taps):

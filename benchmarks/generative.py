@@ -16,10 +16,7 @@ rng = np.random.default_rng(0)
 @cache
 def numbers():
     rows = size(1_000_000)
-    y, root = (
-        rng.integers(5, size=rows),
-        np.linalg.cholesky(0.5 ** np.abs(np.subtract.outer(*[range(50)] * 2))),
-    )
+    y, root = (rng.integers(5, size=rows), np.linalg.cholesky(0.5 ** np.abs(np.subtract.outer(*[range(50)] * 2))))
     return rng.standard_normal((rows, 50)) @ root.T + rng.normal(0, 0.3, (5, 50))[y], y
 
 
@@ -46,13 +43,7 @@ def compare(name, data, ours, peer, fit_bar, predict_bar):
     (X, y), peer_name = data(), type(peer).__name__
     ours.fit(X, y), peer.fit(X, y)
     race(f"{name} fit", lambda: ours.fit(X, y), peer_name, lambda: peer.fit(X, y), fit_bar)
-    race(
-        f"{name} predict",
-        lambda: ours.predict_proba(X),
-        peer_name,
-        lambda: peer.predict_proba(X),
-        predict_bar,
-    )
+    race(f"{name} predict", lambda: ours.predict_proba(X), peer_name, lambda: peer.predict_proba(X), predict_bar)
 
 
 header()

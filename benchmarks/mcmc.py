@@ -19,10 +19,4 @@ if __name__ == "__main__":
         bambi.Model(formula, table, family="bernoulli").fit(inference_method="nutpie", progressbar=False)
 
     header()
-    race(
-        "default posterior, 200 × 7",
-        lambda: lb.BayesianLogisticRegression().fit(table, "y"),
-        "bambi",
-        sample,
-        200,
-    )
+    race("default posterior, 200 × 7", lambda: lb.BayesianLogisticRegression().fit(table, "y"), "bambi", sample, 200)

@@ -64,9 +64,7 @@ def coverage():
                 random = np.random.default_rng(seed)
                 X, slopes = random.normal(size=(rows, 5)), random.normal(0, sd, 5)
                 lower, upper = (
-                    lb.BayesianLogisticRegression(prior)
-                    .fit(X, random.random(rows) < expit(X @ slopes))
-                    .coef_interval()
+                    lb.BayesianLogisticRegression(prior).fit(X, random.random(rows) < expit(X @ slopes)).coef_interval()
                 )
                 covered[index] += np.mean((lower < slopes) & (slopes < upper)) / repeats
         print(f"| {prior} | {sd} |", " | ".join(f"{share:.1%}" for share in covered), "|", flush=True)

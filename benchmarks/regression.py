@@ -23,9 +23,7 @@ def labels(X, classes=2, intercept=0.0):
     random = np.random.default_rng(1)
     if classes == 2:
         return 1 * (X @ random.normal(0, 0.3, X.shape[1]) + intercept + random.logistic(size=X.shape[0]) > 0)
-    return (
-        X @ random.normal(0, 0.3, (X.shape[1], classes)) + random.gumbel(size=(X.shape[0], classes))
-    ).argmax(axis=1)
+    return (X @ random.normal(0, 0.3, (X.shape[1], classes)) + random.gumbel(size=(X.shape[0], classes))).argmax(axis=1)
 
 
 def fits(name, X, y, bar=None):
@@ -88,18 +86,10 @@ def wide():
         return abs((fitted.coef_ - exact) / model.coef_sd_).max()
 
     for solver in ("lbfgs", "newton-cg"):
-        peers = (
-            LogisticRegression(solver=solver, tol=10.0**-digits, max_iter=5000) for digits in range(5, 13)
-        )
+        peers = (LogisticRegression(solver=solver, tol=10.0**-digits, max_iter=5000) for digits in range(5, 13))
         peer = next(peer for peer in peers if error(peer.fit(X, y)) < 1e-3)
         name = f"sparse logistic fit, 200,000 × 100,000 (ours {error(model):.1g} sd off)"
-        race(
-            name,
-            lambda: model.fit(X, y),
-            f"{solver}, tol {peer.tol:g}",
-            lambda peer=peer: peer.fit(X, y),
-            1.5,
-        )
+        race(name, lambda: model.fit(X, y), f"{solver}, tol {peer.tol:g}", lambda peer=peer: peer.fit(X, y), 1.5)
 
 
 def linear():

@@ -69,8 +69,7 @@ def cluster(_):
         Client(workers),
     ):
         X, ones, y = (
-            da.from_array(a, (len(y) // 8, -1)[: a.ndim]).persist()
-            for a in (X, np.column_stack([X, y * 0 + 1]), y)
+            da.from_array(a, (len(y) // 8, -1)[: a.ndim]).persist() for a in (X, np.column_stack([X, y * 0 + 1]), y)
         )
         wait([X, ones, y])
         for solver in (algorithms.lbfgs, algorithms.newton):

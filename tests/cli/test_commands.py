@@ -27,10 +27,7 @@ def test_predictions_as_json(sexing):
     result = sexing("predict sex.lbm penguins.csv --json").json
     assert result["rows"] == 344
     assert result["predictions"] == sexing("predict sex.lbm penguins.csv").frame.to_dicts()
-    assert sexing("predict sex.lbm penguins.csv --json --out p.parquet").json == {
-        "rows": 344,
-        "out": "p.parquet",
-    }
+    assert sexing("predict sex.lbm penguins.csv --json --out p.parquet").json == {"rows": 344, "out": "p.parquet"}
 
 
 def test_a_file_with_no_rows_gives_no_rows(sexing):
@@ -71,9 +68,7 @@ def test_evaluate_and_report(sexing):
     assert "11 of 344" in outcome.err
     assert result["realised_loss"] < result["baseline"]["realised_loss"] == 1
     assert "These are the training rows" in sexing("evaluate sex.lbm penguins.csv").out
-    assert sexing("report sex.lbm penguins.csv --loss loss.csv --out r.html --json").json == result | {
-        "out": "r.html"
-    }
+    assert sexing("report sex.lbm penguins.csv --loss loss.csv --out r.html --json").json == result | {"out": "r.html"}
     assert "blood test" in Path("r.html").read_text("utf-8")
 
 

@@ -33,9 +33,7 @@ def test_the_main_job(command, penguins):
 
 @pytest.mark.parametrize("model", ["naive-bayes", "lda", "qda"])
 def test_each_model_fits_and_predicts(command, model):
-    result = command(
-        f"fit penguins.csv --target species --model {model} --drop island --drop sex --json --out m"
-    ).json
+    result = command(f"fit penguins.csv --target species --model {model} --drop island --drop sex --json --out m").json
     assert (result["model"], result["rows"], result["target"]) == (model, 344, "species")
     assert result["cross_validation"]["accuracy"] > 0.93
     assert result["cross_validation"]["baseline"]["accuracy"] == pytest.approx(152 / 344)
@@ -73,9 +71,7 @@ def test_free_text_gets_calibrated_naive_bayes(command):
     result = command("fit reviews.csv --target y --json --out m").json
     assert (result["model"], lb.load("m").calibrate) == ("naive-bayes", True)
     assert result["cross_validation"]["accuracy"] > 0.95
-    assert command("fit reviews.csv --target y --json --model logistic --folds 0").json["features"] == [
-        "stars"
-    ]
+    assert command("fit reviews.csv --target y --json --model logistic --folds 0").json["features"] == ["stars"]
 
 
 @pytest.mark.parametrize("model", ["logistic", "naive-bayes"])

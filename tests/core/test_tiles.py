@@ -13,8 +13,6 @@ def test_tiles_equal_plain_products(rows, width):
     gaps = np.column_stack([x[order] - centres[0], np.ones(rows)])
     assert_allclose(tiles.grams(x, weights), np.einsum("ki,ia,ib->kab", weights, x, x), atol=1e-12)
     assert_allclose(
-        tiles.grams(x, weights, order, centres[0]),
-        np.einsum("ki,ia,ib->kab", weights, gaps, gaps),
-        atol=1e-12,
+        tiles.grams(x, weights, order, centres[0]), np.einsum("ki,ia,ib->kab", weights, gaps, gaps), atol=1e-12
     )
     assert_allclose(tiles.norms(x, centres, lower), (((x - centres[:, None]) @ lower) ** 2).sum(axis=2))

@@ -23,9 +23,7 @@ def frame(request):
         random.integers(18_000, 19_000, rows),
         random.choice(list("abcde"), rows),
     )
-    table = pd.DataFrame(
-        {"x": x, "day": pd.to_datetime(days, unit="D"), "g": level, "flag": x > 1, "n": days % 7}
-    )
+    table = pd.DataFrame({"x": x, "day": pd.to_datetime(days, unit="D"), "g": level, "flag": x > 1, "n": days % 7})
     table["y"] = x + (days - 18_000) / 500 + 2 * (level == "b") + random.normal(size=rows)
     table.loc[[3, 9], "x"], table.loc[[5, 7], "g"] = np.nan, None
     return table
@@ -35,28 +33,10 @@ def test_a_table_is_its_design_matrix(frame):
     x, level = frame["x"], frame["g"].fillna("~")
     days = (frame["day"] - pd.Timestamp(0)).dt.days
     design = np.column_stack(
-        [
-            x.fillna(x.mean()),
-            x.isna(),
-            days,
-            pd.get_dummies(level, drop_first=True),
-            frame["flag"],
-            frame["n"],
-        ]
+        [x.fillna(x.mean()), x.isna(), days, pd.get_dummies(level, drop_first=True), frame["flag"], frame["n"]]
     ).astype(float)
     model, plain = Linear(prior=None).fit(frame, "y"), Linear(prior=None).fit(design, frame["y"])
-    assert model.coef_names_ == [
-        "x",
-        "x (missing)",
-        "day",
-        "g=b",
-        "g=c",
-        "g=d",
-        "g=e",
-        "g (missing)",
-        "flag=True",
-        "n",
-    ]
+    assert model.coef_names_ == ["x", "x (missing)", "day", "g=b", "g=c", "g=d", "g=e", "g (missing)", "flag=True", "n"]
     assert_allclose(model.coef_, plain.coef_, rtol=1e-7)
     assert_allclose(model.predict_interval(frame), plain.predict_interval(design), atol=1e-7)
 
@@ -70,9 +50,7 @@ def test_all_libraries_and_types_agree(frame):
         frame.convert_dtypes(),
         frame.convert_dtypes(dtype_backend="pyarrow"),
         frame.astype(object),
-        frame.astype({"g": "category"}).assign(
-            day=frame["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Seoul")
-        ),
+        frame.astype({"g": "category"}).assign(day=frame["day"].dt.tz_localize("UTC").dt.tz_convert("Asia/Seoul")),
         frame.assign(day=frame["day"].dt.date),
     ]
     for table, other in zip(tables, [*tables[1:], frame], strict=True):
@@ -92,9 +70,7 @@ def test_an_unseen_level_is_the_average_with_a_wider_interval(frame):
     with pytest.warns(lb.LinbayesWarning, match="'g' has 'new', 'newer'") as caught:
         mean, sd = model.predict(new, return_std=True)
     assert len(caught) == 1
-    assert_allclose(
-        mean[5:], [mean[:5].mean()] * 2 + [frame["g"].value_counts(normalize=True).sort_index() @ mean[:5]]
-    )
+    assert_allclose(mean[5:], [mean[:5].mean()] * 2 + [frame["g"].value_counts(normalize=True).sort_index() @ mean[:5]])
     assert sd[5] > sd[:5].max()
 
 
@@ -108,9 +84,7 @@ def test_the_order_of_levels_changes_nothing(frame):
     frame = frame.assign(y=frame["y"] > 1.5)
     renamed = frame.assign(g=frame["g"].map(dict(zip("abcde", "zxywv", strict=True))))
     assert_allclose(
-        Logistic().fit(renamed, "y").predict_proba(renamed),
-        Logistic().fit(frame, "y").predict_proba(frame),
-        atol=1e-8,
+        Logistic().fit(renamed, "y").predict_proba(renamed), Logistic().fit(frame, "y").predict_proba(frame), atol=1e-8
     )
 
 
@@ -156,6 +130,7 @@ def test_infinity_is_located(rows, form):
         (Logistic(), {"y": [0.5, 1, 2]}, "continuous"),
         (Linear(), {"x": [[1], [2], [3]]}, "'x'.*Unnest"),
         (Linear(), {"x": [1, 1e200, 2]}, "'x' holds numbers too large"),
+        (Logistic(), {"x": [1e300] * 3}, "'x' holds numbers too large"),
         (Linear(prior="strong"), {}, "prior must be"),
         (Linear(prior=lb.Normal(-1)), {}, "positive"),
         (Linear(noise_sd=0), {}, "noise_sd"),

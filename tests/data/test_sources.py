@@ -18,12 +18,7 @@ from linbayes.core import progress
 from linbayes.core.arrays import to_host
 from linbayes.data import scan
 
-MODELS = [
-    lb.BayesianLogisticRegression(),
-    lb.BayesianLinearRegression(),
-    lb.NaiveBayes(),
-    lb.DiscriminantAnalysis(),
-]
+MODELS = [lb.BayesianLogisticRegression(), lb.BayesianLinearRegression(), lb.NaiveBayes(), lb.DiscriminantAnalysis()]
 
 
 def table(model, rows=3000):
@@ -132,10 +127,7 @@ def test_arrays_on_a_device(model, classes, rows):
     random, device = np.random.default_rng(0), strict.Device("device1")
     X = random.normal(size=(rows, 4)).astype(np.float32)
     y = X[:, 0] + random.normal(size=rows)
-    y, weight = (
-        y if classes is None else np.digitize(y, [0, 1][: classes - 1]),
-        random.integers(3, size=rows) * 1.0,
-    )
+    y, weight = (y if classes is None else np.digitize(y, [0, 1][: classes - 1]), random.integers(3, size=rows) * 1.0)
     X[3, 2], weight[3] = np.nan, 1
     there = [strict.asarray(array, device=device) for array in (X, y, weight)]
     fitted, whole = clone(model).fit(*there), clone(model).fit(X, y, weight)

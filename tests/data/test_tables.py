@@ -19,11 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error::linbayes.core.errors.LinbayesWar
 
 CLEAN = "city,size,count\nZürich,1.5,3\nSão Paulo,-20.25,1200\nKöln,,7\nParis,0.5,9\n"
 TABLE = pl.DataFrame(
-    {
-        "city": ["Zürich", "São Paulo", "Köln", "Paris"],
-        "size": [1.5, -20.25, None, 0.5],
-        "count": [3, 1200, 7, 9],
-    }
+    {"city": ["Zürich", "São Paulo", "Köln", "Paris"], "size": [1.5, -20.25, None, 0.5], "count": [3, 1200, 7, 9]}
 )
 SAVED_AS = {
     "clean": CLEAN,
@@ -94,8 +90,7 @@ def test_penguins(examples):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Zürich Köln", "cp1252"), ("서울특별시 강남구", "cp949"), ("Москва река", "cp1251")],
+    ("text", "encoding"), [("Zürich Köln", "cp1252"), ("서울특별시 강남구", "cp949"), ("Москва река", "cp1251")]
 )
 def test_code_pages(read, text, encoding):
     content = ("city,n\n" + "plain,1\n" * 20_000 + f"{text},2\n").encode(encoding)
@@ -135,15 +130,7 @@ def test_cells(column, cells, values):
 
 @pytest.mark.parametrize(
     "cell",
-    [
-        "2024/1/31",
-        "31/01/2024",
-        "1/31/24",
-        "31.01.2024",
-        "31-Jan-24",
-        "Wed, January 31st, 2024",
-        "2024년 1월 31일",
-    ],
+    ["2024/1/31", "31/01/2024", "1/31/24", "31.01.2024", "31-Jan-24", "Wed, January 31st, 2024", "2024년 1월 31일"],
 )
 def test_dates(column, cell):
     assert column([cell, "n/a"]) == [dt.date(2024, 1, 31), None]
@@ -236,11 +223,7 @@ def test_headers(read):
 
 
 def test_quotes(read):
-    assert read('a,b\n"x\ny",1\n5" nail,2\n"say ""hi""",3\n')["a"].to_list() == [
-        "x\ny",
-        '5" nail',
-        'say "hi"',
-    ]
+    assert read('a,b\n"x\ny",1\n5" nail,2\n"say ""hi""",3\n')["a"].to_list() == ["x\ny", '5" nail', 'say "hi"']
     assert read('a\tb\n"So it\t1\n"No" he said\t2\n')["a"].to_list() == ['"So it', '"No" he said']
 
 
@@ -266,9 +249,7 @@ def test_faults_are_named(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize(
-    "options", [{"separator": "ab"}, {"decimal": ";"}, {"encoding": "hex"}, {"text": "z"}]
-)
+@pytest.mark.parametrize("options", [{"separator": "ab"}, {"decimal": ";"}, {"encoding": "hex"}, {"text": "z"}])
 def test_bad_options(read, options):
     with pytest.raises(InputError):
         read(CLEAN, **options)
@@ -287,9 +268,7 @@ def test_a_models_types(read):
     assert read("a,b\n,1\n", types={"a": "number"})["a"].dtype == pl.Float64
 
 
-@pytest.mark.parametrize(
-    ("wanted", "cell"), [("number", "x"), ("date", "7"), (pl.Int8, "300"), (pl.Int64, "1.5")]
-)
+@pytest.mark.parametrize(("wanted", "cell"), [("number", "x"), ("date", "7"), (pl.Int8, "300"), (pl.Int64, "1.5")])
 def test_a_cell_that_does_not_fit_its_type(read, wanted, cell):
     with pytest.raises(InputError, match=f"line 3: '{cell}' in column 'a'"):
         read(f"a,b\n,1\n{cell},2\n", types={"a": wanted})
@@ -300,14 +279,7 @@ def test_a_code_for_missing_matches_by_value(read):
 
 
 def test_workbook(read):
-    rows = [
-        ["Title"],
-        [],
-        ["x", "zip", "day"],
-        [1e-12, "00501", dt.date(2024, 1, 2)],
-        [],
-        [1 / 3, 20001, "n/a"],
-    ]
+    rows = [["Title"], [], ["x", "zip", "day"], [1e-12, "00501", dt.date(2024, 1, 2)], [], [1 / 3, 20001, "n/a"]]
     content = workbook(empty=[], data=rows)
     assert read(content).rows() == [(1e-12, "00501", dt.date(2024, 1, 2)), (1 / 3, "20001", None)]
     content = workbook(notes=[["a"], [1], [2], ["x"]], data=rows)
@@ -330,9 +302,7 @@ def test_parquet_is_taken_as_stored(read):
     assert typed.to_dict(as_series=False) == {"a": ["1", "NA", " x"], "B": ["1", "2", None]}
 
 
-@pytest.mark.parametrize(
-    "write", [pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson]
-)
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson])
 def test_standard_input(monkeypatch, write):
     write(TABLE, file := io.BytesIO())
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(file.getvalue())))
@@ -388,14 +358,9 @@ def test_wild_files(reference):
         frame = lb.read_table(reference / "wild" / name, missing=[-200] if name.startswith("air") else [])
         assert frame.shape == (truth["rows"], truth["columns"])
         assert frame.schema == {column: dtypes[kind] for column, kind in truth["types"].items()}
-        assert {column.name: column.null_count() for column in frame if column.has_nulls()} == truth[
-            "missing"
-        ]
+        assert {column.name: column.null_count() for column in frame if column.has_nulls()} == truth["missing"]
         assert frame[truth["target"]].mean() == pytest.approx(truth["target_summary"], rel=1e-12)
     fires = reference / "wild/algerian_forest_fires.csv"
     with pytest.raises(InputError, match="line 171"):
         lb.read_table(fires)
-    assert dict(lb.read_table(fires, skip_lines=171)["Classes"].value_counts().rows()) == {
-        "fire": 137,
-        "not fire": 106,
-    }
+    assert dict(lb.read_table(fires, skip_lines=171)["Classes"].value_counts().rows()) == {"fire": 137, "not fire": 106}

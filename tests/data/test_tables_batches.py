@@ -43,18 +43,14 @@ def test_what_the_csv_module_writes_is_read_back(path, seed):
         for _ in range(60)
     ]
     quoting, ending = draw.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]), draw.choice(["\n", "\r\n"])
-    writer = csv.writer(
-        text := io.StringIO(), delimiter=",;\t"[seed % 3], quoting=quoting, lineterminator=ending
-    )
+    writer = csv.writer(text := io.StringIO(), delimiter=",;\t"[seed % 3], quoting=quoting, lineterminator=ending)
     writer.writerows([("text", "whole", "real"), *rows])
     path.write_bytes(text.getvalue().encode(draw.choice(["utf-8", "utf-8-sig", "utf-16"])))
     assert read_table(path, text="text").rows() == rows
     assert joined(path, text="text").rows() == rows
 
 
-@pytest.mark.parametrize(
-    "write", [pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson]
-)
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_parquet, pl.DataFrame.write_ndjson])
 def test_chosen_columns_in_each_format(path, write):
     frame = pl.DataFrame({"a": range(200), "b": ["x", "y"] * 100, "c": [0.5] * 200})
     write(frame, path)
@@ -120,10 +116,8 @@ SAMPLES = [
     b"a;b\r\n1.234,5;x\r\n2,5;X\r\n3;y\r\n",
     b'{"id": 1, "size": 1.5, "note": "a"}\n{"id": 2, "size": null, "note": "b"}\n',
 ]
-SPLINTERS = (
-    b', ; \t " "" \n \r \0 \xff \xef\xbb\xbf NA - 1,234 007 1e999 01/02/03 # ^a$ * % ( { [1] \\ud800'.split(
-        b" "
-    )
+SPLINTERS = b', ; \t " "" \n \r \0 \xff \xef\xbb\xbf NA - 1,234 007 1e999 01/02/03 # ^a$ * % ( { [1] \\ud800'.split(
+    b" "
 )
 
 

@@ -10,10 +10,7 @@ from linbayes.core.errors import InputError
 from linbayes.data.tables import read_table
 from linbayes.data.writing import write_batches
 
-BATCHES = [
-    pl.DataFrame({"a": [1, -2], "b": [None, None]}),
-    pl.DataFrame({"a": [0.1, None], "b": ['x,"y"\tz', "서울"]}),
-]
+BATCHES = [pl.DataFrame({"a": [1, -2], "b": [None, None]}), pl.DataFrame({"a": [0.1, None], "b": ['x,"y"\tz', "서울"]})]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".TSV", ".parquet", ".jsonl"])
@@ -65,3 +62,8 @@ def test_what_cannot_be_written(tmp_path):
         write_batches(BATCHES, tmp_path / "out.xlsx")
     with pytest.raises(InputError, match=r"'a'.*Parquet"):
         write_batches([pl.DataFrame({"a": [[1, 2]]})], tmp_path / "out.csv")
+
+
+def test_json_refuses_bytes(tmp_path):
+    with pytest.raises(InputError, match="bytes in 'raw'"):
+        write_batches([pl.DataFrame({"raw": [b"\xff"]})], tmp_path / "out.jsonl")

@@ -22,9 +22,7 @@ def test_a_row_sure_of_an_absent_class_gets_the_prior():
     np.testing.assert_allclose(lb.shift_prior([[1, 0, 0]], [1, 1, 1], [0, 1, 3]), [[0, 0.25, 0.75]])
 
 
-@pytest.mark.parametrize(
-    ("trained", "in_use"), [([1, 0], [1, 1]), ([1, 1], [-1, 2]), ([1, 1], [0, 0]), ([1, 1], 0.1)]
-)
+@pytest.mark.parametrize(("trained", "in_use"), [([1, 0], [1, 1]), ([1, 1], [-1, 2]), ([1, 1], [0, 0]), ([1, 1], 0.1)])
 def test_impossible_priors_are_refused(trained, in_use):
     with pytest.raises(lb.InputError):
         lb.shift_prior([[0.5, 0.5]], trained, in_use)

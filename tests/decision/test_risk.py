@@ -28,15 +28,10 @@ def test_decisions_equal_brute_force(seed):
     totals = (loss[plans] * p).sum(axis=(1, 2))
     allowed = (plans == capped).sum(axis=1) <= places
     assert lb.decide(p, loss).tolist() == plans[totals.argmin()].tolist()
-    assert (
-        lb.decide(p, loss, {capped: places / rows}).tolist()
-        == plans[allowed][totals[allowed].argmin()].tolist()
-    )
+    assert lb.decide(p, loss, {capped: places / rows}).tolist() == plans[allowed][totals[allowed].argmin()].tolist()
 
 
-@pytest.mark.parametrize(
-    ("share", "rows", "places"), [(0.29, 100, 29), (1 / 3, 3, 1), (0.1, 9, 0), (0.5, 1001, 500)]
-)
+@pytest.mark.parametrize(("share", "rows", "places"), [(0.29, 100, 29), (1 / 3, 3, 1), (0.1, 9, 0), (0.5, 1001, 500)])
 def test_a_cap_is_the_floor_and_ties_go_to_earlier_rows(share, rows, places):
     decided = lb.decide(np.tile(P[1], (rows, 1)), LOANS, {"refer": share}, classes=CLASSES)
     assert decided.tolist() == ["refer"] * places + ["decline"] * (rows - places)
@@ -54,20 +49,14 @@ def test_every_form_of_a_loss_table_agrees(tmp_path):
     columns = {"action": list(LOANS), "Good": [0, 1, 0.35], "bad": [5, 0, 0.35]}
     (tmp_path / "a.json").write_text(json.dumps(LOANS))
     (tmp_path / "a.csv").write_text("action;good;bad\napprove;0;5\ndecline;1;0\nrefer;0,35;0,35\n")
-    frames = [
-        pl.DataFrame(columns, strict=False),
-        pd.DataFrame(columns),
-        pd.DataFrame(columns).set_index("action"),
-    ]
+    frames = [pl.DataFrame(columns, strict=False), pd.DataFrame(columns), pd.DataFrame(columns).set_index("action")]
     lists = {"approve": [5, 0], "decline": (0, 1), "refer": 0.35}
     for loss in [*frames, lists, tmp_path / "a.json", str(tmp_path / "a.csv")]:
         np.testing.assert_allclose(lb.expected_loss(P, loss, classes=CLASSES), RISKS)
         assert lb.decide(P, loss, classes=CLASSES).tolist() == ["approve", "refer", "decline"]
 
 
-@pytest.mark.parametrize(
-    ("classes", "header"), [([0, 1], "1,0"), ([0.0, 1.0], "1,0"), ([False, True], "TRUE,false")]
-)
+@pytest.mark.parametrize(("classes", "header"), [([0, 1], "1,0"), ([0.0, 1.0], "1,0"), ([False, True], "TRUE,false")])
 def test_a_file_names_classes_that_are_not_text(tmp_path, classes, header):
     (path := tmp_path / "loss.csv").write_text(f"action,{header}\napprove,0,5\ndecline,1,0\n")
     assert lb.decide(P, path, classes=classes).tolist() == ["approve", "decline", "decline"]

@@ -17,10 +17,7 @@ def assert_close_to(model, expected, at=slice(None)):
     sd = np.array(expected["sd"])
     assert abs((model.coef_[0, at] - expected["mean"]) / sd).max() < 0.05
     assert_allclose(model.coef_sd_[0, at], sd, rtol=0.05)
-    assert (
-        abs((np.array(model.coef_interval())[:, 0, at] - [expected["q025"], expected["q975"]]) / sd).max()
-        < 0.15
-    )
+    assert abs((np.array(model.coef_interval())[:, 0, at] - [expected["q025"], expected["q975"]]) / sd).max() < 0.15
 
 
 @pytest.mark.parametrize("name", ["endometrial", "iris", "pima", "wdbc", "wells"])
@@ -32,9 +29,7 @@ def test_against_nuts(reference, name):
     model = Model(lb.Normal(2.5)).fit(table, "y")
     proba = model.predict_proba(table[:600])
     assert_allclose(
-        proba if name == "iris" else proba[:, 1],
-        expected["probability"],
-        atol=0.03 if name == "iris" else 0.025,
+        proba if name == "iris" else proba[:, 1], expected["probability"], atol=0.03 if name == "iris" else 0.025
     )
     if "mean" in expected:
         assert_close_to(model, expected)
@@ -47,9 +42,7 @@ def on_grid(log_density, *axes):
     mass /= mass.sum()
     low, high = np.interp([0.025, 0.975], np.cumsum(mass) - mass / 2, x)
     marginal = {"mean": mass @ x, "sd": np.sqrt(mass @ x**2 - (mass @ x) ** 2), "q025": low, "q975": high}
-    return {key: [value] for key, value in marginal.items()}, logsumexp(logs) + sum(
-        np.log(a[1] - a[0]) for a in axes
-    )
+    return {key: [value] for key, value in marginal.items()}, logsumexp(logs) + sum(np.log(a[1] - a[0]) for a in axes)
 
 
 def log_prior(slope):
@@ -83,9 +76,7 @@ def test_softmax_evidence_against_quadrature():
         return log_softmax(a[..., None] * basis[:, 0] + b[..., None] * basis[:, 1], axis=-1) @ counts
 
     model = Model().fit(np.zeros((16, 1)), np.repeat([0, 1, 2], counts))
-    assert model.log_evidence_ == pytest.approx(
-        on_grid(log_density, *[np.linspace(-8, 8, 200)] * 2)[1], abs=0.05
-    )
+    assert model.log_evidence_ == pytest.approx(on_grid(log_density, *[np.linspace(-8, 8, 200)] * 2)[1], abs=0.05)
 
 
 def test_probabilities_with_more_columns_than_rows():
@@ -93,9 +84,7 @@ def test_probabilities_with_more_columns_than_rows():
     model = Model(lb.Normal(2.5), fit_intercept=False).fit(6 * np.eye(12, 20), np.arange(12) % 2)
     scores = np.linspace(-90, 90, 4001)
     mass = np.exp(log_prior(scores / 6)) * expit(scores)
-    assert_allclose(
-        model.predict_proba(6 * np.eye(12, 20)).max(axis=1), mass @ expit(scores) / mass.sum(), atol=0.015
-    )
+    assert_allclose(model.predict_proba(6 * np.eye(12, 20)).max(axis=1), mass @ expit(scores) / mass.sum(), atol=0.015)
 
 
 def test_a_level_seen_eight_times_among_many_rows():

@@ -15,9 +15,7 @@ def test_exact_for_a_gaussian_in_any_units(given):
     correlation = np.array([[1, 0.9, -0.3], [0.9, 1, 0], [-0.3, 0, 1]])
     mean, precision = units * [3, 0, -2], np.linalg.inv(correlation) / np.outer(units, units)
     derivatives = {"gradient": lambda x: precision @ (mean - x), "hessian": lambda x: -precision}
-    fit = lb.laplace(
-        lambda x: 7 - (x - mean) @ precision @ (x - mean) / 2, np.zeros(3), *map(derivatives.get, given)
-    )
+    fit = lb.laplace(lambda x: 7 - (x - mean) @ precision @ (x - mean) / 2, np.zeros(3), *map(derivatives.get, given))
     assert_allclose(fit.posterior.mean / units, mean / units, atol=1e-10)
     assert_allclose(fit.posterior.cov / np.outer(units, units), correlation, atol=1e-9)
     assert fit.log_evidence == pytest.approx(7 + np.log(np.linalg.det(2 * np.pi * correlation)) / 2, abs=1e-8)

@@ -21,9 +21,7 @@ def test_sigmoid_average_against_mpmath(mean, variance):
     exact = scale * mpmath.quad(lambda s: mpmath.npdf(s, mean, sd) / (1 + mpmath.exp(-s)) / scale, points)
     means, variances = np.array([mean, -mean], float), np.full(2, float(variance))
     assert_allclose(sigmoid.average(means, variances, False)[[0, 1], [1, 0]], float(exact), atol=5e-7)
-    assert_allclose(
-        sigmoid.average(means, variances, True)[[0, 1], [1, 0]], float(mpmath.log(exact)), atol=1e-3
-    )
+    assert_allclose(sigmoid.average(means, variances, True)[[0, 1], [1, 0]], float(mpmath.log(exact)), atol=1e-3)
 
 
 @pytest.mark.parametrize("classes", [3, 4, 7, 15])
@@ -45,11 +43,7 @@ def test_derivatives_match_finite_differences(likelihood):
     scores, target = np.random.default_rng(0).normal(size=(count, 6)), np.arange(6) % (count + 1)
     for k, step in enumerate(1e-5 * np.eye(count)[..., None]):
         above, below = (likelihood.loss_and_slope(scores + sign * step, target) for sign in (1, -1))
+        assert_allclose(likelihood.loss_and_slope(scores, target)[1][k], (above[0] - below[0]) / 2e-5, atol=1e-8)
         assert_allclose(
-            likelihood.loss_and_slope(scores, target)[1][k], (above[0] - below[0]) / 2e-5, atol=1e-8
-        )
-        assert_allclose(
-            likelihood.curvature(scores, np.full(count, k), np.arange(count)),
-            (above[1] - below[1]) / 2e-5,
-            atol=1e-8,
+            likelihood.curvature(scores, np.full(count, k), np.arange(count)), (above[1] - below[1]) / 2e-5, atol=1e-8
         )

@@ -56,9 +56,7 @@ def test_weights_equal_repeats(name, table):
     weight = np.random.default_rng(table[0]).choice([0, 1, 1, 2, 3], len(y))
     rows = np.repeat(np.arange(len(y)), weight)
     assert_allclose(
-        output(clone(model).fit(X, y, weight), X[rows]),
-        output(model.fit(X[rows], y[rows]), X[rows]),
-        atol=1e-7,
+        output(clone(model).fit(X, y, weight), X[rows]), output(model.fit(X[rows], y[rows]), X[rows]), atol=1e-7
     )
 
 
@@ -79,9 +77,7 @@ def test_block_size_does_not_matter(name, table, size):
     whole = output(clone(model).fit(X, y), X)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            block.Block,
-            "split",
-            lambda b: [b.between(at, min(at + size, len(b))) for at in range(0, len(b), size)],
+            block.Block, "split", lambda b: [b.between(at, min(at + size, len(b))) for at in range(0, len(b), size)]
         )
         assert_allclose(output(model.fit(X, y), X), whole, atol=1e-7)
 
@@ -101,10 +97,7 @@ def test_merged_equals_whole(name, table, cut):
 def test_saved_equals_loaded(name, table, tmp_path_factory):
     model, X, y = draw(name, table)
     model.fit(X, y).save(path := tmp_path_factory.mktemp("models") / "model.lbm")
-    copies, before = (
-        [lb.load(path), pickle.loads(pickle.dumps(model))],
-        (output(model, X), str(model.summary())),
-    )
+    copies, before = ([lb.load(path), pickle.loads(pickle.dumps(model))], (output(model, X), str(model.summary())))
     after = output(model.partial_fit(X[:9], y[:9]), X)
     for copy in copies:
         assert_array_equal(output(copy, X), before[0])
@@ -129,9 +122,7 @@ def test_contributions_add_up_to_the_score(name):
     parts = model.fit(X, y).explain(X)
     design = np.column_stack([X.drop("g"), X["g"].to_dummies()])
     assert set(parts["column"]) == {*X.columns, "baseline"}
-    totals = parts.group_by(parts.columns[:-2], maintain_order=True).agg(pl.sum("contribution"))[
-        "contribution"
-    ]
+    totals = parts.group_by(parts.columns[:-2], maintain_order=True).agg(pl.sum("contribution"))["contribution"]
     assert_allclose(totals, (design @ model.coef_.T + model.intercept_).ravel(), atol=1e-10)
 
 
@@ -169,7 +160,5 @@ def test_several_threads_and_a_fork():
 def test_pipeline_and_grid_search():
     model, X, y = draw("logistic", (0, 200, 2), levels=False)
     grid = {"bayesianlogisticregression__prior": [lb.Normal(1e-3), lb.Normal(1)]}
-    search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, scoring="neg_log_loss").fit(
-        X.to_pandas(), y
-    )
+    search = GridSearchCV(make_pipeline(StandardScaler(), model), grid, scoring="neg_log_loss").fit(X.to_pandas(), y)
     assert search.best_params_ == {"bayesianlogisticregression__prior": lb.Normal(1)}

@@ -61,9 +61,7 @@ def test_nist_takes_few_evaluations(reference):
     for name, f in nist.MODELS.items():
         problem = nist.read(reference, name)
         for start in problem.starts:
-            lb.fit_curve(
-                lambda *arguments, f=f: calls.append(1) or f(*arguments), problem.x, problem.y, start
-            )
+            lb.fit_curve(lambda *arguments, f=f: calls.append(1) or f(*arguments), problem.x, problem.y, start)
     assert len(calls) < 6000  # curve_fit needs more than twice that
 
 
@@ -123,9 +121,7 @@ def test_parameters_that_the_data_cannot_tell_apart_are_named(f, message, y):
 
 @pytest.mark.parametrize(("y", "amplitude"), [(Y, BEST[0]), (EXACT, 3)])
 def test_a_prior_tells_them_apart(y, amplitude):
-    fit = lb.fit_curve(
-        product, T, y, [1, 1, 1], prior=lb.Normal({"a": np.inf, "b": 0.1, "k": np.inf}, {"b": 2})
-    )
+    fit = lb.fit_curve(product, T, y, [1, 1, 1], prior=lb.Normal({"a": np.inf, "b": 0.1, "k": np.inf}, {"b": 2}))
     assert_allclose([*fit.params[:2], fit.sd[1]], [amplitude / 2, 2, 0.1], rtol=1e-4)
 
 
@@ -178,9 +174,7 @@ def test_a_minimum_on_a_corner():
 
 
 def test_a_symmetric_start():
-    fit = lb.fit_curve(
-        lambda t, a, k, b, m: decay(t, a, k) + decay(t, b, m), T, EXACT + decay(T, 2, 5), [1] * 4
-    )
+    fit = lb.fit_curve(lambda t, a, k, b, m: decay(t, a, k) + decay(t, b, m), T, EXACT + decay(T, 2, 5), [1] * 4)
     assert_allclose(np.sort(fit.params), [0.7, 2, 3, 5], rtol=1e-10)
 
 
@@ -252,9 +246,7 @@ def test_a_prior_on_a_line_is_conjugate(prior, cov, rows):
     x, y = DESIGN[-rows:], Y[-rows:]
     precision = x.T @ x / 0.25 + np.linalg.inv(cov)
     fit = lb.fit_curve(line, x[:, 1], y, [0, 0], sigma=0.5, prior=prior)
-    assert_allclose(
-        fit.params, np.linalg.solve(precision, x.T @ y / 0.25 + np.linalg.solve(cov, [1, -1])), rtol=1e-8
-    )
+    assert_allclose(fit.params, np.linalg.solve(precision, x.T @ y / 0.25 + np.linalg.solve(cov, [1, -1])), rtol=1e-8)
     assert_allclose(fit.posterior.cov, np.linalg.inv(precision), rtol=1e-8)
 
 

@@ -13,9 +13,7 @@ def test_german_credit_under_its_published_costs(reference):
     table, costs = lb.read_table(reference / "tables" / "german_credit.csv"), []
     for train, test in StratifiedKFold(10, shuffle=True, random_state=0).split(table, table["credit_risk"]):
         decided = lb.BayesianLogisticRegression().fit(table[train], "credit_risk").decide(table[test], COSTS)
-        costs += [
-            COSTS[action][truth] for action, truth in zip(decided, table[test]["credit_risk"], strict=True)
-        ]
+        costs += [COSTS[action][truth] for action, truth in zip(decided, table[test]["credit_risk"], strict=True)]
     assert np.mean(costs) <= 0.56
 
 

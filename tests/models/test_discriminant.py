@@ -87,9 +87,7 @@ def test_device_arrays_equal_memory(covariance, missing):
     there = [xp.asarray(each, device=xp.Device("device1")) for each in (X, y, weight)]
     found = lb.DiscriminantAnalysis(covariance).fit(*there).predict_proba(there[0])
     assert found.device == there[0].device
-    assert_allclose(
-        to_host(found), lb.DiscriminantAnalysis(covariance).fit(X, y, weight).predict_proba(X), atol=1e-9
-    )
+    assert_allclose(to_host(found), lb.DiscriminantAnalysis(covariance).fit(X, y, weight).predict_proba(X), atol=1e-9)
 
 
 def test_per_class_on_glass(reference):

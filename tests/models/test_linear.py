@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,28 +23,21 @@ def simulate(rows=100, columns=3, seed=0, noise=0.5):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{k}" for k in range(1, 6))],
+    "name", ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{k}" for k in range(1, 6))]
 )
 def test_nist(reference, name):
     lines = (reference / f"nist/linear/{name}.dat").read_text().splitlines()
     coef, sd = np.array([line.split()[1:] for line in lines[:60] if re.match(r"\s+B\d+\s", line)], float).T
     y, *columns = np.loadtxt(lines[60:]).T
     intercept = not name.startswith("NoInt")
-    X = (
-        np.array(columns).T
-        if len(columns) > 1
-        else columns[0][:, None] ** np.arange(1, len(coef) + 1 - intercept)
-    )
+    X = np.array(columns).T if len(columns) > 1 else columns[0][:, None] ** np.arange(1, len(coef) + 1 - intercept)
     model = Model(prior=None, fit_intercept=intercept).fit(X, y)
     assert_allclose(
         np.append(model.intercept_, model.coef_)[-len(coef) :], coef, rtol=1e-7 if name == "Filip" else 1e-9
     )
     if sd.all():
         assert_allclose(
-            np.append(model.intercept_sd_, model.coef_sd_)[-len(sd) :],
-            sd,
-            rtol=1e-6 if name == "Filip" else 1e-7,
+            np.append(model.intercept_sd_, model.coef_sd_)[-len(sd) :], sd, rtol=1e-6 if name == "Filip" else 1e-7
         )
 
 
@@ -63,14 +57,11 @@ def test_posteriordb(reference, name):
     table = pd.read_csv(reference / "posteriordb" / expected["data"])
     X = np.column_stack([table.eval(term) for term in expected["terms"] if term != "1"]).astype(float)
     sd = {"sblrc-blr": 10, "kilpisjarvi_mod-kilpisjarvi": 1 / 30}.get(name, 1e6)
-    model = Model(lb.Normal(sd), fit_intercept="1" in expected["terms"]).fit(
-        X, table.eval(expected["response"])
-    )
+    model = Model(lb.Normal(sd), fit_intercept="1" in expected["terms"]).fit(X, table.eval(expected["response"]))
     # The reference's intercept for kilpisjarvi has a normal prior, which ours cannot state: it is 5% narrower.
     count = len(expected["terms"])
     mean, sds = (
-        np.append(*pair)[-count:]
-        for pair in [(model.intercept_, model.coef_), (model.intercept_sd_, model.coef_sd_)]
+        np.append(*pair)[-count:] for pair in [(model.intercept_, model.coef_), (model.intercept_sd_, model.coef_sd_)]
     )
     if name.startswith("kilpisjarvi"):
         ones = np.column_stack([np.ones(len(X)), X])
@@ -88,9 +79,7 @@ def test_flat_prior_is_least_squares_with_students_t(rows):
     assert_allclose(model.posterior_.sd, peer.bse, rtol=1e-10)
     assert_allclose(np.array(model.coef_interval()).T, peer.conf_int()[:-1], rtol=1e-9)
     assert_allclose(
-        np.array(model.predict_interval(X, 0.9)).T,
-        peer.get_prediction().conf_int(obs=True, alpha=0.1),
-        atol=1e-9,
+        np.array(model.predict_interval(X, 0.9)).T, peer.get_prediction().conf_int(obs=True, alpha=0.1), atol=1e-9
     )
     assert model.noise_sd_ == pytest.approx(np.sqrt(peer.scale))
     mean, sd = model.predict(X, return_std=True)
@@ -101,9 +90,7 @@ def test_flat_prior_is_least_squares_with_students_t(rows):
 def test_known_noise_is_ridge_with_the_closed_form_evidence(rows, columns):
     X, y = simulate(rows, columns)
     model, ridge = Model(lb.Normal(2), noise_sd=0.5).fit(X, y), Ridge(alpha=0.5**2 / 2**2).fit(X, y)
-    assert_allclose(
-        np.append(model.coef_, model.intercept_), np.append(ridge.coef_, ridge.intercept_), rtol=1e-8
-    )
+    assert_allclose(np.append(model.coef_, model.intercept_), np.append(ridge.coef_, ridge.intercept_), rtol=1e-8)
     model = Model(lb.Normal(2, mean=0.3), noise_sd=0.5, fit_intercept=False).fit(X, y)
     marginal = stats.multivariate_normal(0.3 * X.sum(axis=1), 4 * X @ X.T + 0.25 * np.eye(rows))
     assert model.log_evidence_ == pytest.approx(marginal.logpdf(y), abs=1e-8)
@@ -112,9 +99,7 @@ def test_known_noise_is_ridge_with_the_closed_form_evidence(rows, columns):
 
 def test_a_widening_prior_tends_to_least_squares():
     X, y = simulate()
-    assert_allclose(
-        Model(lb.Normal(1e7), noise_sd=1).fit(X, y).coef_, Model(prior=None).fit(X, y).coef_, rtol=1e-11
-    )
+    assert_allclose(Model(lb.Normal(1e7), noise_sd=1).fit(X, y).coef_, Model(prior=None).fit(X, y).coef_, rtol=1e-11)
 
 
 def test_learned_noise_matches_quadrature():
@@ -135,9 +120,7 @@ def test_learned_noise_matches_quadrature():
     total = integrate.quad_vec(terms, -6, 4, epsrel=1e-10)[0]
     assert model.log_evidence_ == pytest.approx(np.log(total[0]))
     assert_allclose(
-        [model.noise_sd_, *model.coef_, *(model.coef_sd_**2 + model.coef_**2)],
-        total[1:] / total[0],
-        rtol=1e-6,
+        [model.noise_sd_, *model.coef_, *(model.coef_sd_**2 + model.coef_**2)], total[1:] / total[0], rtol=1e-6
     )
 
 
@@ -189,9 +172,7 @@ def test_batches_and_halves_equal_the_single_fit(settings):
 def test_the_target_has_no_units(unit):
     X, y = simulate(20)
     plain, scaled = Model().fit(X, y), Model().fit(X, unit * y)
-    assert_allclose(
-        [*scaled.coef_, scaled.noise_sd_], unit * np.array([*plain.coef_, plain.noise_sd_]), rtol=1e-9
-    )
+    assert_allclose([*scaled.coef_, scaled.noise_sd_], unit * np.array([*plain.coef_, plain.noise_sd_]), rtol=1e-9)
 
 
 @pytest.mark.parametrize("prior", ["auto", None])
@@ -218,9 +199,7 @@ def test_missing_cells_that_come_late():
     X, y = simulate(60_000, 8)
     X[-50:, 2] = np.nan
     filled = np.insert(np.where(np.isnan(X), np.nanmean(X, axis=0), X), 3, np.isnan(X[:, 2]), axis=1)
-    assert_allclose(
-        Model(prior=None).fit(X, y).coef_, sm.OLS(y, sm.add_constant(filled)).fit().params[1:], rtol=1e-8
-    )
+    assert_allclose(Model(prior=None).fit(X, y).coef_, sm.OLS(y, sm.add_constant(filled)).fit().params[1:], rtol=1e-8)
 
 
 @pytest.mark.parametrize("case", ["constant", "exact"])
@@ -240,9 +219,7 @@ def test_aliased_columns_are_named():
 
 def test_wide_sparse_input():
     random = np.random.default_rng(0)
-    X = sparse.random_array(
-        (9000, 3000), density=0.005, format="csr", rng=random, data_sampler=random.standard_normal
-    )
+    X = sparse.random_array((9000, 3000), density=0.005, format="csr", rng=random, data_sampler=random.standard_normal)
     y = 5 + X @ random.normal(0, 0.3, 3000) + random.normal(size=9000)
     model = Model().fit(X[:6000], y[:6000])
     assert model.noise_sd_ == pytest.approx(1, rel=0.05)
@@ -253,11 +230,29 @@ def test_wide_sparse_input():
     assert abs((known.coef_ - ridge.coef_) / known.coef_sd_).max() < 1e-3
 
 
+def test_wide_halves_with_more_columns_than_rows():
+    X = np.random.default_rng(0).normal(size=(100, 2600))
+    y = X[:, :5].sum(axis=1) + np.random.default_rng(1).normal(size=100)
+    first = Model().fit(X[:50], y[:50])
+    for model in (Model().fit(X, y), first.merge(Model().fit(X[50:], y[50:])), first.partial_fit(X[50:], y[50:])):
+        assert model.score(X, y) > 0.7
+        assert 0.2 < model.noise_sd_ < y.std()
+
+
+def test_merge_forgets_as_one_fit_does():
+    (X, y), model = simulate(), partial(Model, forgetting=0.9)
+    assert_allclose(model().fit(X[:80], y[:80]).merge(model().fit(X[80:], y[80:])).coef_, model().fit(X, y).coef_)
+
+
+def test_a_masked_target_is_missing():
+    X, y = simulate()
+    with pytest.raises(lb.InputError, match="in 1 of 100 rows"):
+        Model().fit(X, np.ma.masked_array(y, np.arange(100) < 1))
+
+
 def test_new_levels_can_make_a_model_wide():
     random = np.random.default_rng(0)
     codes = np.append(random.integers(20, size=500), random.integers(3000, size=30_000))
-    frame = pl.DataFrame(
-        {"g": codes.astype(str), "y": 100 + np.sin(codes) + random.normal(0, 0.3, len(codes))}
-    )
+    frame = pl.DataFrame({"g": codes.astype(str), "y": 100 + np.sin(codes) + random.normal(0, 0.3, len(codes))})
     model = Model().fit(frame[:500], "y").partial_fit(frame[500:], "y")
     assert np.sqrt(np.mean((model.predict(frame) - 100 - np.sin(codes)) ** 2)) < 0.12

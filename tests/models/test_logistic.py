@@ -26,10 +26,7 @@ def simulate(rows=300, columns=4, classes=2, seed=0, size=1.0):
 def distance_from_mode(model, X, y, sd):
     """Newton's next step under N(0, sd²) slopes, in posterior sds, computed plainly."""
     X = np.column_stack([np.asarray(X, float), np.ones(len(y))])
-    coef, precision = (
-        np.append(model.coef_, model.intercept_),
-        np.append(np.full(X.shape[1] - 1, sd**-2.0), 0),
-    )
+    coef, precision = (np.append(model.coef_, model.intercept_), np.append(np.full(X.shape[1] - 1, sd**-2.0), 0))
     p = expit(X @ coef)
     cov = np.linalg.inv(X.T @ (X * (p * (1 - p))[:, None]) + np.diag(precision))
     assert_allclose(model.posterior_.sd, np.sqrt(np.diag(cov)), rtol=2e-3)
@@ -38,11 +35,7 @@ def distance_from_mode(model, X, y, sd):
 
 @pytest.mark.parametrize(
     ("name", "table", "target", "drop"),
-    [
-        ("pima", "pima_tr", "type", []),
-        ("wells", "wells", "switch", []),
-        ("birthwt", "birthwt", "low", ["bwt"]),
-    ],
+    [("pima", "pima_tr", "type", []), ("wells", "wells", "switch", []), ("birthwt", "birthwt", "low", ["bwt"])],
 )
 def test_flat_prior_matches_r(reference, name, table, target, drop):
     expected = json.loads((reference / f"expected/glm_{name}.json").read_text())
@@ -124,10 +117,7 @@ def test_contrasts_sum_to_zero_and_shrink():
     frame = pl.DataFrame({"x": X[:, 0], "g": np.array(list("abcd"))[np.digitize(X[:, 1], [-1, 0, 1])]})
     model = Model().fit(frame, y)
     coef, intercept = model.sample_coef(4000, 0)
-    assert (
-        abs(coef.sum(axis=1)).max() + abs(coef[..., 1:].sum(axis=2)).max() + abs(intercept.sum(axis=1)).max()
-        < 1e-12
-    )
+    assert abs(coef.sum(axis=1)).max() + abs(coef[..., 1:].sum(axis=2)).max() + abs(intercept.sum(axis=1)).max() < 1e-12
     assert model.coef_sd_.max() < 0.05
     assert_allclose(coef.std(axis=0), model.coef_sd_, rtol=0.05)
     assert len(model.posterior_.names) == 2 * 5
@@ -141,9 +131,7 @@ def test_probabilities_and_their_intervals_follow_the_posterior(classes):
     scores = model.sample_scores(new, 400_000, 0)
     draws = softmax(scores if classes > 2 else np.stack([0 * scores, scores], axis=2), axis=2)
     assert_allclose(model.predict_proba(new), draws.mean(axis=0), atol=5e-3)
-    assert_allclose(
-        model.predict_interval(new[:4], 0.9), np.quantile(draws[:, :4], [0.05, 0.95], axis=0), atol=0.01
-    )
+    assert_allclose(model.predict_interval(new[:4], 0.9), np.quantile(draws[:, :4], [0.05, 0.95], axis=0), atol=0.01)
 
 
 def separated():
@@ -186,17 +174,13 @@ def test_all_dummies_beside_the_intercept():
 def test_units_and_origin_change_no_probability(prior, origin, unit):
     X, y = simulate()
     moved = X * [unit, 1, 1, 1] + [origin, 0, 0, 0]
-    assert_allclose(
-        Model(prior).fit(moved, y).predict_proba(moved), Model(prior).fit(X, y).predict_proba(X), atol=1e-8
-    )
+    assert_allclose(Model(prior).fit(moved, y).predict_proba(moved), Model(prior).fit(X, y).predict_proba(X), atol=1e-8)
 
 
 def test_float32_gives_the_float64_answer():
     X, y = simulate(columns=2)
     X = (X * [3, 5e4] + [2015, 3e5]).astype(np.float32)
-    assert_allclose(
-        Model().fit(X, y).predict_proba(X), Model().fit(X.astype(float), y).predict_proba(X), atol=1e-12
-    )
+    assert_allclose(Model().fit(X, y).predict_proba(X), Model().fit(X.astype(float), y).predict_proba(X), atol=1e-12)
 
 
 def test_heavy_tails_reach_the_mode():
@@ -224,16 +208,12 @@ def test_far_rows_have_finite_logs(classes):
     assert_allclose(np.exp(logs).sum(axis=1), 1)
     flat = Model(prior=None).fit(X, y)
     scores = far @ flat.coef_.T + flat.intercept_
-    assert_allclose(
-        flat.predict_log_proba(far), log_softmax(scores if classes > 2 else scores * [0, 1], axis=1)
-    )
+    assert_allclose(flat.predict_log_proba(far), log_softmax(scores if classes > 2 else scores * [0, 1], axis=1))
 
 
 def test_wide_sparse_input_names_its_approximation():
     random = np.random.default_rng(0)
-    X = sparse.random_array(
-        (6000, 3000), density=0.01, format="csr", rng=random, data_sampler=random.standard_normal
-    )
+    X = sparse.random_array((6000, 3000), density=0.01, format="csr", rng=random, data_sampler=random.standard_normal)
     y = random.random(6000) < expit(X @ random.normal(0, 0.3, 3000))
     model = Model(lb.Normal(0.5)).fit(X, y)
     peer = LogisticRegression(C=0.25, solver="newton-cg", tol=1e-10).fit(X, y)
@@ -244,6 +224,14 @@ def test_wide_sparse_input_names_its_approximation():
     assert_allclose(model.coef_sd_[0], lb.Gaussian.from_precision(np.zeros(3001), hessian).sd[:-1], rtol=0.02)
     with pytest.raises(lb.LimitError, match="prior=None"):
         Model(prior=None).fit(X, y)
+
+
+def test_wide_softmax_ignores_the_order_of_classes():
+    X = sparse.random_array((2000, 1500), density=0.01, format="csr", rng=0)
+    y = np.random.default_rng(0).choice(3, 2000, p=[0.6, 0.3, 0.1])
+    one, other = (Model(lb.Normal(1)).fit(X, labels) for labels in (y, 2 - y))
+    assert_allclose(one.coef_sd_, other.coef_sd_[::-1], rtol=1e-3)
+    assert_allclose(one.predict_proba(X), other.predict_proba(X)[:, ::-1], atol=5e-3)
 
 
 def test_thousands_of_levels():
@@ -303,7 +291,9 @@ def test_first_batch_with_one_class():
     X, y = simulate()
     with pytest.raises(lb.InputError, match="classes="):
         Model().partial_fit(X[y == 1], y[y == 1])
-    model = Model().partial_fit(X[y == 1], y[y == 1], classes=[0, 1])
+    with pytest.raises(lb.InputError, match="does not list"):
+        Model().partial_fit(X, y + 1, classes=[0, 1])
+    model = Model().partial_fit(X[y == 1], y[y == 1], classes={0, 1})
     assert 0.9 < model.predict_proba(X)[:, 1].mean() < 1
     with pytest.raises(lb.InputError, match="no class '7'"):
         model.partial_fit(X[:1], [7])

@@ -73,9 +73,7 @@ def test_bins_find_the_steps_however_the_rows_are_batched():
     x = np.random.default_rng(0).uniform(0, 10, (30_000, 1))
     y = (x[:, 0] > 2) & (x[:, 0] < 7.3)
     whole = lb.NaiveBayes("binned").fit(x, y)
-    merged = (
-        lb.NaiveBayes("binned").fit(x[:900], y[:900]).merge(lb.NaiveBayes("binned").fit(x[900:], y[900:]))
-    )
+    merged = lb.NaiveBayes("binned").fit(x[:900], y[:900]).merge(lb.NaiveBayes("binned").fit(x[900:], y[900:]))
     assert_allclose(whole.bin_edges_["x0"][[0, -1]], [2, 7.3], atol=0.005)
     assert_allclose(merged.predict_proba(x), whole.predict_proba(x), atol=1e-9)
 
@@ -121,9 +119,7 @@ def test_adult_with_bins(reference):
     assert 0.035 < np.mean(model.novelty(test.drop_nulls()) > 0.95) < 0.07
 
 
-@pytest.mark.parametrize(
-    ("name", "column", "least"), [("sms_spam", "text", 0.98), ("nsmc_20k", "document", 0.8)]
-)
+@pytest.mark.parametrize(("name", "column", "least"), [("sms_spam", "text", 0.98), ("nsmc_20k", "document", 0.8)])
 def test_real_text(reference, name, column, least):
     table = pl.read_csv(reference / f"tables/{name}.csv").select(column, "label")
     train, test = (table.filter((pl.int_range(pl.len()) % 4 > 0) == side) for side in (True, False))

@@ -38,3 +38,20 @@ def test_the_default_posterior_of_a_rate_is_log_gamma():
 def test_negative_counts_are_refused():
     with pytest.raises(lb.InputError, match="negative"):
         Model().fit([[0], [1]], [1, -1])
+
+
+def test_no_counts_have_no_estimate():
+    with pytest.raises(lb.SeparationError, match="the intercept"):
+        Model(prior=None).fit(np.arange(-5, 6)[:, None], np.zeros(11))
+
+
+def test_a_forgotten_offset_is_refused():
+    model = Model().fit([[0], [1], [2]], [1, 3, 2], offset=[5, 6, 5])
+    for call in (model.partial_fit, model.score):
+        with pytest.raises(lb.InputError, match="offset"):
+            call([[0], [1]], [1, 2])
+
+
+def test_a_wide_posterior_does_not_inflate_predictions():
+    model = Model("weak").fit(np.eye(3, 40), [2, 5, 3])
+    assert model.predict(np.eye(40)[:3]).max() < 10

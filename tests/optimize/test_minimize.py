@@ -20,8 +20,7 @@ def bowl_gradient(x):
 
 
 @pytest.mark.parametrize(
-    "given",
-    [{}, {"gradient": rosen_der}, {"hessian": rosen_hess}, {"gradient": rosen_der, "hessian": rosen_hess}],
+    "given", [{}, {"gradient": rosen_der}, {"hessian": rosen_hess}, {"gradient": rosen_der, "hessian": rosen_hess}]
 )
 def test_newton_solves_rosenbrock_with_any_derivatives(given):
     found = lb.minimize(rosen, [-1.2, 1], **given)

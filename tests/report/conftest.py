@@ -12,9 +12,7 @@ def table():
     a, b, group = rng.normal(size=400), 50 + 10 * rng.normal(size=400), rng.choice(["u", "v", "w"], 400)
     score = 2 * a - 0.05 * (b - 50) + (group == "u")
     status = np.where(score + rng.logistic(size=400) > 0, "good", "bad")
-    return pl.DataFrame(
-        {"a": a, "b": b, "group": group, "status": status, "amount": score + rng.normal(size=400)}
-    )
+    return pl.DataFrame({"a": a, "b": b, "group": group, "status": status, "amount": score + rng.normal(size=400)})
 
 
 @pytest.fixture(scope="session")

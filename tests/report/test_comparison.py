@@ -18,9 +18,7 @@ def test_the_difference_and_its_error_are_those_of_a_paired_t_test(loans):
     truth = (test["status"] == "good").to_numpy().astype(int)
     densities = [model.predict_log_proba(test)[np.arange(200), truth] for model in models.values()]
     assert (best["model"], best["difference"], best["difference_se"]) == ("all", 0, 0)
-    assert other["difference"] / other["difference_se"] == pytest.approx(
-        stats.ttest_rel(*densities).statistic
-    )
+    assert other["difference"] / other["difference_se"] == pytest.approx(stats.ttest_rel(*densities).statistic)
 
 
 def test_leaving_one_out_has_a_closed_form():

@@ -60,18 +60,13 @@ def test_files_frames_and_arrow_agree(classifier, loans, loss, in_files):
     expected = lb.evaluate(classifier, loans, loss=loss, capacity={"refer": 0.1})
     for X in (in_files(loans), loans.lazy(), loans.to_pandas(), loans.to_arrow()):
         result = lb.evaluate(classifier, X, loss=loss, capacity={"refer": 0.1})
-        assert (result["log_loss"], result["decisions"]) == (
-            pytest.approx(expected["log_loss"]),
-            expected["decisions"],
-        )
+        assert (result["log_loss"], result["decisions"]) == (pytest.approx(expected["log_loss"]), expected["decisions"])
 
 
 def test_rows_without_a_target_are_counted_aloud(regression, sales):
     gaps = sales.with_columns(sales["amount"].clone().scatter([0, 1], None))
     with pytest.warns(lb.LinbayesWarning, match="2 of 400"):
-        assert lb.evaluate(regression, gaps)["mae"] == pytest.approx(
-            lb.evaluate(regression, sales[2:])["mae"]
-        )
+        assert lb.evaluate(regression, gaps)["mae"] == pytest.approx(lb.evaluate(regression, sales[2:])["mae"])
 
 
 def test_bad_input_is_named(classifier, regression, table):

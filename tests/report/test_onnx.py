@@ -32,13 +32,7 @@ def target(model, score, classes):
     )
 
 
-CASES = [
-    (Linear(), 0),
-    (Logistic(), 2),
-    (Logistic(), 4),
-    (Logistic(prior=None), 2),
-    (Logistic(prior=None), 3),
-]
+CASES = [(Linear(), 0), (Logistic(), 2), (Logistic(), 4), (Logistic(prior=None), 2), (Logistic(prior=None), 3)]
 
 
 @pytest.mark.parametrize(("model", "classes"), CASES, ids=repr)
@@ -72,12 +66,7 @@ def test_tables(model, classes, levels):
     model.fit(frame, target(model, x + random.logistic(size=rows), classes))
     new = frame[:50].copy()
     new.loc[[0, 1], "g"] = ["unseen", None]
-    cells = {
-        "mean": new["mean"],
-        "g": new["g"].fillna(""),
-        "day": days[:50] * 1.0,
-        "flag": new["flag"].astype(str),
-    }
+    cells = {"mean": new["mean"], "g": new["g"].fillna(""), "day": days[:50] * 1.0, "flag": new["flag"].astype(str)}
     check(model, new, {name: np.asarray(column)[:, None] for name, column in cells.items()})
 
 

@@ -65,13 +65,9 @@ def test_in_a_browser_names_stay_text_and_figures_load(loans, page, tmp_path):
     (tmp_path / "probe.html").write_text(PROBE)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
     flags += " disable-component-update allow-file-access-from-files dump-dom"
-    flags += " no-sandbox" * (
-        hasattr(os, "geteuid") and os.geteuid() == 0
-    )  # it does not start as root otherwise
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)  # it does not start as root otherwise
     command = [BROWSER, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}"]
-    dom = subprocess.run(
-        [*command, (tmp_path / "probe.html").as_uri()], capture_output=True, timeout=120
-    ).stdout
+    dom = subprocess.run([*command, (tmp_path / "probe.html").as_uri()], capture_output=True, timeout=120).stdout
     seen = json.loads(html.unescape(re.search("<body>(.*)</body>", dom.decode(), re.DOTALL)[1]))
     for name in (MARKUP, "나이 $x$", '"><img src=x>', "</table>{{ 1 + 1 }}", "<b>lend"):
         assert name in seen["text"]

@@ -65,9 +65,7 @@ def test_regions_of_actions_on_a_mixed_table(loans, loss, ax):
 def test_a_band_follows_the_true_line(regression, sales, ax):
     a, middle = lb.plot.prediction_band(regression, sales, column="a", ax=ax).lines[0].get_data()
     assert np.polyfit(a, middle, 1)[0] == pytest.approx(2, abs=0.15)
-    assert np.ptp(ax.collections[0].get_paths()[0].vertices[:, 1]) == pytest.approx(
-        np.ptp(middle) + 3.92, abs=0.4
-    )
+    assert np.ptp(ax.collections[0].get_paths()[0].vertices[:, 1]) == pytest.approx(np.ptp(middle) + 3.92, abs=0.4)
 
 
 def test_bands_of_probabilities_and_of_curves(classifier, loans, ax):
@@ -82,9 +80,7 @@ def test_bands_of_probabilities_and_of_curves(classifier, loans, ax):
 def test_a_learning_curve_rises_to_the_cross_validated_score(regression, sales, ax):
     rows, density = lb.plot.learning_curve(regression, sales, shares=[0.03, 1], ax=ax).lines[0].get_data()
     assert rows[1] == 320
-    assert (
-        density[0] < density[1] == pytest.approx(lb.compare([regression], sales).to_frame()["log_density"][0])
-    )
+    assert density[0] < density[1] == pytest.approx(lb.compare([regression], sales).to_frame()["log_density"][0])
 
 
 def test_an_error_curve_is_in_decibels_on_a_new_figure():

@@ -120,10 +120,7 @@ def test_an_edited_manifest_is_refused_or_usable(tmp_path_factory, name, place, 
     node[key] = value
     try:
         model = lb.load(
-            sealed(
-                tmp_path_factory.getbasetemp() / "edited.lbm",
-                contents | {"manifest.json": json.dumps(manifest)},
-            )
+            sealed(tmp_path_factory.getbasetemp() / "edited.lbm", contents | {"manifest.json": json.dumps(manifest)})
         )
     except lb.ModelFileError:
         return

@@ -34,9 +34,7 @@ for _at, _name in enumerate(COMMANDS):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A failure is one line on standard error and a non-zero exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # a name that the terminal cannot spell is no failure
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell is no failure
     if arguments is None:
         arguments = sys.argv[1:]
         _collect_garbage_seldom()

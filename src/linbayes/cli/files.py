@@ -52,9 +52,7 @@ def open_data_for(
     for at, levels in schema.levels.items():
         types |= _label_type(schema.name(at), levels)
     if target is not None:
-        types |= (
-            {target: "number"} if schema.classes is None else _label_type(target, schema.classes.tolist())
-        )
+        types |= {target: "number"} if schema.classes is None else _label_type(target, schema.classes.tolist())
     used = [*(schema.names or ()), *([] if target is None else [target])]
     options |= {"parse": used} if as_written and extra and schema.names is not None else {}
     columns = None if schema.names is None or "*" in extra else list(dict.fromkeys([*used, *extra]))

@@ -84,9 +84,7 @@ def fit(
     if out is not None:
         estimator.save(out)
     if json:
-        show_json(
-            result | {"columns": records(read), "summary": {**summary.facts, "table": records(summary)}}
-        )
+        show_json(result | {"columns": records(read), "summary": {**summary.facts, "table": records(summary)}})
     else:
         _show(result, read, reason, summary)
 
@@ -115,9 +113,7 @@ def _prior(text: str | None) -> dict[str, Any]:
     try:
         return {"prior": None if text.lower() == "none" else lb.Normal(float(text))}
     except ValueError:
-        raise InputError(
-            f"--prior is auto, weak, evidence, ard, none or a positive number; got {text!r}."
-        ) from None
+        raise InputError(f"--prior is auto, weak, evidence, ard, none or a positive number; got {text!r}.") from None
 
 
 def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> dict[str, Any] | None:
@@ -150,9 +146,7 @@ def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | 
     scored = counted(validation["rows"], "row") + (f" of {rows:,}" if validation["rows"] < rows else "")
     caveat = "Laplace, for speed, which tends to overstate log loss; linbayes compare uses the full method"
     facts = {"Method in the folds": caveat} if "inference" in validation else {}
-    return score_table(
-        validation, f"Cross-validated score, in {validation['folds']} folds of {scored}", facts
-    )
+    return score_table(validation, f"Cross-validated score, in {validation['folds']} folds of {scored}", facts)
 
 
 def _columns(task: "Task", estimator: Any) -> SummaryTable:

@@ -54,9 +54,7 @@ def predict(
     options = deciding.arguments()
     options |= {"keep": keep, "level": level, "reasons": reasons, "novelty": novelty}
     is_typed = json if out is None else out.lower().endswith((".parquet", ".jsonl", ".ndjson"))
-    rows = open_data_for(
-        estimator, data, reading, extra=keep, as_written=not is_typed, once=not deciding.capacity
-    )
+    rows = open_data_for(estimator, data, reading, extra=keep, as_written=not is_typed, once=not deciding.capacity)
     options |= {"write": _print_json} if json and out is None else {}
     with working("predicting", visible=out is not None or not sys.stdout.isatty()):
         count = lb.write_predictions(estimator, rows, out, **options)

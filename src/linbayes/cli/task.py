@@ -51,9 +51,7 @@ class Task:
         if sample[target].dtype.is_nested():
             raise lb.InputError(f"The target {target!r} holds {sample[target].dtype}. Give one value a row.")
         candidates = sample[[name for name in sample.columns if name not in (target, *dropped)]]
-        kinds = {
-            name: kind for name, kind in zip(found(asked), asked.values(), strict=True) if name != target
-        }
+        kinds = {name: kind for name, kind in zip(found(asked), asked.values(), strict=True) if name != target}
         kept = {*found(columns.keep), *kinds}
         least_words = 5 if sum(not is_identifier(column) for column in candidates) else 2
         kinds |= {c.name: "text" for c in candidates if c.name not in kept and is_prose(c, least_words)}
@@ -75,9 +73,7 @@ class Task:
             is_whole = values.dtype.is_integer() or (values == values.floor()).all()
             if not is_whole or distinct > max(2, min(MOST_NUMBERED_CLASSES, len(values) / 2)):
                 return "linear", f"{self.target} is a continuous quantity"
-        if prose := [
-            name for name, kind in self.kinds.items() if kind == "text" and name not in self.left_out
-        ]:
+        if prose := [name for name, kind in self.kinds.items() if kind == "text" and name not in self.left_out]:
             return "naive-bayes", f"{listed(prose)} holds free text"
         if set(self.kinds.values()) - {"number", "categorical", "text"}:
             return "naive-bayes", "--kind names one of its kinds"
@@ -90,9 +86,7 @@ class Task:
 
     def features(self, model: str) -> list[str]:
         unused = self.unused(model)
-        if features := [
-            name for name in self.overview.sample.columns if name != self.target and name not in unused
-        ]:
+        if features := [name for name in self.overview.sample.columns if name != self.target and name not in unused]:
             return features
         reasons = "".join(f" {name!r} is left out: {reason}." for name, reason in list(unused.items())[:5])
         raise lb.InputError(f"There is no column to predict {self.target!r} from.{reasons}")
@@ -109,9 +103,7 @@ class Task:
         elif model in ("lda", "qda"):
             estimator = lb.DiscriminantAnalysis(covariance="shared" if model == "lda" else "per_class")
         else:
-            estimator = (
-                lb.BayesianLinearRegression() if model == "linear" else lb.BayesianLogisticRegression()
-            )
+            estimator = lb.BayesianLinearRegression() if model == "linear" else lb.BayesianLogisticRegression()
         if unknown := [name for name in settings if name not in estimator.get_params()]:
             raise lb.InputError(f"--{unknown[0]} does not apply to the model {model}.")
         return estimator.set_params(**settings)
@@ -126,9 +118,7 @@ class Task:
                 "too many to be classes. Name another column, or for a quantity use --model linear."
             )
         if values.n_unique() == 1 and len(self.overview.sample) == self.overview.rows:
-            raise lb.InputError(
-                f"The target {self.target!r} is always {values[0]!r}. Two classes are needed."
-            )
+            raise lb.InputError(f"The target {self.target!r} is always {values[0]!r}. Two classes are needed.")
 
 
 def _kind(name: str) -> str:

@@ -45,9 +45,7 @@ def update(
     new = [name for name in getattr(estimator, "classes_", ()) if name not in known]
     added = overview.rows - skipped
     if json:
-        return show_json(
-            {"rows": added, "skipped_rows": skipped, "target": target, "new_classes": new, "out": out}
-        )
+        return show_json({"rows": added, "skipped_rows": skipped, "target": target, "new_classes": new, "out": out})
     return show(
         skipping_note(skipped, target),
         new and f"New classes: {', '.join(map(str, new))}.",

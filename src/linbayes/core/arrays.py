@@ -11,9 +11,7 @@ _NUMPY = np.ndarray | np.generic
 
 def on_device(array: Any) -> bool:
     """Whether this is another library's array (CuPy, PyTorch, any of the array API), to be used in place."""
-    return (
-        not isinstance(array, np.ndarray) and hasattr(array, "__dlpack_device__") and hasattr(array, "device")
-    )
+    return not isinstance(array, np.ndarray) and hasattr(array, "__dlpack_device__") and hasattr(array, "device")
 
 
 def namespace(array: Array) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,7 @@ class Gaussian:
         object.__setattr__(self, "mean", np.asarray(self.mean, float))
         object.__setattr__(self, "factor", np.asarray(self.factor, float))
         size = self.mean.size
-        check_shapes(
-            mean=(self.mean, (size,)), factor=(self.factor, (size,) * (1 if self.is_diagonal else 2))
-        )
+        check_shapes(mean=(self.mean, (size,)), factor=(self.factor, (size,) * (1 if self.is_diagonal else 2)))
 
     @classmethod
     def from_cov(cls, mean: Any, cov: Any, names: tuple[str, ...] | None = None) -> Gaussian:
@@ -78,6 +77,8 @@ class Gaussian:
 
     def sample(self, n: int, random_state: Seed = None) -> Array:
         """n draws, one a row."""
+        if not (isinstance(n, Integral) and n > 0):
+            raise InputError(f"The number of draws must be a whole number above 0; got {n!r}.")
         noise = np.random.default_rng(random_state).standard_normal((n, len(self.mean)))
         return self.mean + (noise * self.factor if self.is_diagonal else noise @ self.factor.T)
 
@@ -98,7 +99,7 @@ class Gaussian:
 
 def tail(level: float) -> float:
     """The probability on each side of a central interval."""
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
     return (1 - level) / 2
 

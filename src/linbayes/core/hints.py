@@ -29,9 +29,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         fields = context.make_array(array)(context, builder, arguments[0])
-        cell = cgutils.get_item_pointer(
-            context, builder, array, fields, cgutils.unpack_tuple(builder, arguments[1])
-        )
+        cell = cgutils.get_item_pointer(context, builder, array, fields, cgutils.unpack_tuple(builder, arguments[1]))
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [builder.bitcast(cell, cgutils.voidptr_t), *map(cgutils.int32_t, (0, 2, 1))])

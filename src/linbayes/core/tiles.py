@@ -24,9 +24,7 @@ MOST_COLUMNS = 32 * _LANES
 
 
 @intrinsic
-def _add_tile(
-    _: Any, left: Any, a: Any, right: Any, b: Any, weight: Any, first: Any, last: Any, out: Any
-) -> Any:
+def _add_tile(_: Any, left: Any, a: Any, right: Any, b: Any, weight: Any, first: Any, last: Any, out: Any) -> Any:
     """out[a + r, b + l] += Σ over first ≤ i < last of left[i, a + r] · weight[i] · right[i, b + l]."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -42,9 +40,7 @@ def _add_tile(
             return builder.bitcast(address(argument, *index), vector.as_pointer())
 
         def repeated(argument: int, *index: Any) -> Any:
-            one = builder.insert_element(
-                vector(None), builder.load(address(argument, *index)), ir.IntType(32)(0)
-            )
+            one = builder.insert_element(vector(None), builder.load(address(argument, *index)), ir.IntType(32)(0))
             return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), _LANES)(None))
 
         rows = [builder.add(a, a.type(r)) for r in range(_HEIGHT)]

@@ -110,9 +110,7 @@ class Block:
         return replace(self, schema=schema, numbers=numbers, codes=codes, target=target)
 
     def where(self, row: int) -> str:
-        return (
-            f"row {self.start + row}" + (f" of {self.origin}" if self.origin else "") + " (counting from 0)"
-        )
+        return f"row {self.start + row}" + (f" of {self.origin}" if self.origin else "") + " (counting from 0)"
 
     def refuse_infinities(self) -> None:
         """Call when a result is not finite: raises if the cause is an infinite cell."""
@@ -123,9 +121,7 @@ class Block:
             rows, columns = np.nonzero(np.isinf(to_host(self.numbers)))
         if len(rows):
             name = self.schema.name(self.schema.number_at[columns[0]])
-            raise InputError(
-                f"Column {name!r} holds infinity in {self.where(rows[0])}. Correct it, or leave it empty."
-            )
+            raise InputError(f"Column {name!r} holds infinity in {self.where(rows[0])}. Correct it, or leave it empty.")
 
 
 def joined(blocks: list[Block]) -> list[Block]:

@@ -83,9 +83,7 @@ class Census:
             at: tuple(level for level, count in zip(schema.levels[at], counts, strict=False) if count)
             for at, counts in self.levels.items()
         }
-        classes = (
-            None if schema.classes is None or self.classes is None else schema.classes[self.classes[:-1] > 0]
-        )
+        classes = None if schema.classes is None or self.classes is None else schema.classes[self.classes[:-1] > 0]
         return self.aligned(replace(schema, levels=levels, classes=classes))
 
 

@@ -91,9 +91,7 @@ def _beside(values: Data, lengths: list[float], what: str) -> list[Any]:
             values = values.rechunk({0: tuple(lengths)})
     parts = list(values.to_delayed()) if hasattr(values, "to_delayed") else []
     if len(parts) != len(lengths):
-        raise InputError(
-            f"{what} must be a column's name, or a Dask collection with the rows and partitions of X."
-        )
+        raise InputError(f"{what} must be a column's name, or a Dask collection with the rows and partitions of X.")
     return parts
 
 
@@ -103,9 +101,7 @@ def _on_a_worker() -> Iterator[None]:
     at three times the cost of the arithmetic. For the length of a task, let it keep some.
     """
     trim = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    mallopt = (
-        ctypes.CDLL(None).mallopt if trim.isdigit() and platform.libc_ver()[0] == "glibc" else lambda *_: 0
-    )
+    mallopt = ctypes.CDLL(None).mallopt if trim.isdigit() and platform.libc_ver()[0] == "glibc" else lambda *_: 0
     mallopt(_MMAP_THRESHOLD, 32 << 20)
     mallopt(_TRIM_THRESHOLD, 64 << 20)
     try:

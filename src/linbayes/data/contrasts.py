@@ -39,9 +39,7 @@ class Contrasts:
     @cached_property
     def free(self) -> Array:
         """Which reported values are not fixed by the others."""
-        fixed = [factor.stop - 1 for factor in self.balanced] + [self.design.constant] * (
-            not self.design.intercept
-        )
+        fixed = [factor.stop - 1 for factor in self.balanced] + [self.design.constant] * (not self.design.intercept)
         return ~np.isin(self.order, fixed)
 
     @cached_property

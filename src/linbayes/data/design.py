@@ -73,9 +73,7 @@ class Design:
     @cached_property
     def names(self) -> list[str]:
         columns, numbers = self.schema.column_names, self.schema.number_at
-        names = [columns[at] for at in numbers] + [
-            f"{columns[at]} (missing)" for at in numbers[self.indicated]
-        ]
+        names = [columns[at] for at in numbers] + [f"{columns[at]} (missing)" for at in numbers[self.indicated]]
         names.append("intercept")
         for at, shares in zip(self.schema.category_at, self.shares, strict=True):
             levels = [f"{columns[at]}={level}" for level in self.schema.levels[at]]
@@ -124,9 +122,7 @@ class Design:
         """The sparse matrix A such that, on rows that this design has seen, other's features = A · ours."""
         ours, theirs = self.schema.number_at, other.schema.number_at
         _, here, there = np.intersect1d(ours, theirs, return_indices=True)
-        _, gap_here, gap_there = np.intersect1d(
-            ours[self.indicated], theirs[other.indicated], return_indices=True
-        )
+        _, gap_here, gap_there = np.intersect1d(ours[self.indicated], theirs[other.indicated], return_indices=True)
         shift = other.fill - other.centre  # stands for a column that was empty here
         shift[there] = self.centre[here] - other.centre[there]
         was_empty = np.flatnonzero(~np.isin(theirs[other.indicated], ours))
@@ -135,11 +131,7 @@ class Design:
         entries: list[tuple[Any, Any, Any]] = [
             (there, here, 1),
             (np.arange(len(theirs)), self.constant, shift),
-            (
-                filled_there,
-                len(ours) + refilled,
-                other.fill[filled_there] - self.fill[self.indicated[refilled]],
-            ),
+            (filled_there, len(ours) + refilled, other.fill[filled_there] - self.fill[self.indicated[refilled]]),
             (len(theirs) + gap_there, len(ours) + gap_here, 1),
             (np.append(len(theirs) + was_empty, other.constant), self.constant, 1),
         ]
@@ -152,19 +144,14 @@ class Design:
             to = to[: own.stop - own.start]
             kept = np.flatnonzero((to >= 0) & (factor.start + to < factor.stop))
             entries.append((factor.start + to[kept], own.start + kept, 1))
-        rows, columns, values = map(
-            np.concatenate, zip(*(np.broadcast_arrays(*e) for e in entries), strict=True)
-        )
+        rows, columns, values = map(np.concatenate, zip(*(np.broadcast_arrays(*e) for e in entries), strict=True))
         return sparse.csr_array((values, (rows, columns)), (other.size, self.size), dtype=float)
 
     @cached_property
     def _slots(self) -> tuple[list[Array], list[Array]]:
         plain, extended, first = [], [], self.constant + 1
         for index, (at, factor) in enumerate(zip(self.schema.category_at, self.factors, strict=True)):
-            levels, extra = (
-                range(factor.start, factor.start + len(self.schema.levels[at])),
-                self.size + 2 * index,
-            )
+            levels, extra = (range(factor.start, factor.start + len(self.schema.levels[at])), self.size + 2 * index)
             missing = factor.stop - 1 if levels.stop < factor.stop else extra + 1
             extended.append(np.array([*levels, extra, missing], np.int32) - first)
             plain.append(np.minimum(extended[-1], factor.stop - 1 - first))  # only rows of weight 0 get past
@@ -202,9 +189,7 @@ class Design:
             block.refuse_infinities()
             gaps, cells = np.isnan(matrix.data), (matrix.indices.copy(), matrix.indptr)
             indicators = sparse.csr_array((1.0 * gaps, *cells), matrix.shape)[:, self.indicated]
-            filled = sparse.csr_array(
-                (np.where(gaps, self.fill[cells[0]], matrix.data), *cells), matrix.shape
-            )
+            filled = sparse.csr_array((np.where(gaps, self.fill[cells[0]], matrix.data), *cells), matrix.shape)
             matrix = sparse.hstack([filled, indicators], format="csr")
             matrix.eliminate_zeros()
         centred = self._centred

@@ -17,6 +17,7 @@ from linbayes.data.reading import Reader
 from linbayes.data.scan import Scan, read_lazy_frame
 from linbayes.data.schema import UNSEEN, Schema, positions
 from linbayes.data.source import Source, in_memory
+from linbayes.data.targets import read_labels
 
 
 def for_training(
@@ -39,13 +40,14 @@ def for_training(
     census = census.pruned()
     schema = census.schema if reader.known is None else reader.known + census.schema
     if classes is not None:
-        schema += replace(schema, classes=np.unique(np.asarray(classes)))
+        declared = replace(schema, classes=read_labels(classes if hasattr(classes, "shape") else list(classes))[0])
+        if odd := set(np.asarray(census.schema.classes).tolist()) - set(np.asarray(declared.classes).tolist()):
+            raise InputError(f"The target holds {listed(sorted(odd))}, which classes= does not list.")
+        schema += declared
     return source.map(lambda block: block.aligned(schema)), census.aligned(schema)
 
 
-def over_rows(
-    model: str, schema: Schema, X: Data, function: Callable[[Block], Array], offset: Data = None
-) -> Array:
+def over_rows(model: str, schema: Schema, X: Data, function: Callable[[Block], Array], offset: Data = None) -> Array:
     """`function` of each block of X, read as `schema` says, with one warning for all unseen levels."""
     unseen: dict[str, set[object]] = {}
 

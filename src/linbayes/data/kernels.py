@@ -90,9 +90,7 @@ def sparse_sums(starts: Array, columns: Array, values: Array, weight: Array, sum
 
 
 @kernel
-def add_products(
-    starts: Array, columns: Array, values: Array, coef: Array, squared: bool, out: Array
-) -> None:
+def add_products(starts: Array, columns: Array, values: Array, coef: Array, squared: bool, out: Array) -> None:
     """out += coef Xᵀ, or coef (X²)ᵀ."""
     for k in range(len(coef)):
         for i in range(len(starts) - 1):

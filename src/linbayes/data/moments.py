@@ -15,6 +15,8 @@ from linbayes.data.block import Block
 from linbayes.data.census import Census
 from linbayes.data.schema import Schema
 
+_LARGEST = 1e140  # sums of its square stay finite
+
 
 @record
 class ColumnMoments:
@@ -34,10 +36,8 @@ class ColumnMoments:
             if block.is_sparse and len(block) * block.numbers.shape[1] > SMALL:
                 moments = _of_sparse(block)
             else:
-                moments = cls.of_array(
-                    block.numbers.toarray() if block.is_sparse else block.numbers, block.weight
-                )
-        if not (finite := np.isfinite(moments.squares)).all():
+                moments = cls.of_array(block.numbers.toarray() if block.is_sparse else block.numbers, block.weight)
+        if not (finite := np.isfinite(moments.squares) & (abs(moments.mean) < _LARGEST)).all():
             block.refuse_infinities()
             name = block.schema.name(block.schema.number_at[np.argmin(finite)])
             raise InputError(f"Column {name!r} holds numbers too large to square. Divide it by a constant.")
@@ -55,10 +55,7 @@ class ColumnMoments:
         if xp.any(xp.isnan(low)) or (weight is not None and xp.any(w == 0)):
             gaps = xp.isnan(x)
             counted = ~gaps & (w > 0)
-            low, high = (
-                xp.min(xp.where(counted, x, np.inf), axis=1),
-                xp.max(xp.where(counted, x, -np.inf), axis=1),
-            )
+            low, high = (xp.min(xp.where(counted, x, np.inf), axis=1), xp.max(xp.where(counted, x, -np.inf), axis=1))
             missing, present = as_float(gaps) @ w, as_float(counted) @ w
             x = xp.where(counted, x, 0.0)
         else:
@@ -84,8 +81,7 @@ class ColumnMoments:
 
     def __mul__(self, factor: float) -> ColumnMoments:
         return replace(
-            self,
-            **{name: factor * getattr(self, name) for name in ("weight", "missing", "nonzero", "squares")},
+            self, **{name: factor * getattr(self, name) for name in ("weight", "missing", "nonzero", "squares")}
         )
 
     @property
@@ -161,19 +157,10 @@ def _of_sparse(block: Block) -> ColumnMoments:
 
 
 def _from_sums(
-    weight: Array,
-    missing: Array,
-    nonzero: Array,
-    shift: Array,
-    first: Array,
-    second: Array,
-    low: Array,
-    high: Array,
+    weight: Array, missing: Array, nonzero: Array, shift: Array, first: Array, second: Array, low: Array, high: Array
 ) -> ColumnMoments:
     gap = first / _positive(weight)
-    return ColumnMoments(
-        weight, missing, nonzero, shift + gap, np.maximum(second - gap * first, 0), low, high
-    )
+    return ColumnMoments(weight, missing, nonzero, shift + gap, np.maximum(second - gap * first, 0), low, high)
 
 
 def _positive(weight: Array) -> Array:

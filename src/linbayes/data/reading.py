@@ -30,9 +30,7 @@ class Reader:
     kinds: Mapping[str, str] = field(default_factory=dict)
     offset: Data = None
 
-    def __call__(
-        self, X: Data, y: Data = None, weight: Data = None, start: int = 0, origin: str = ""
-    ) -> Block:
+    def __call__(self, X: Data, y: Data = None, weight: Data = None, start: int = 0, origin: str = "") -> Block:
         frame = as_frame(X)
         offset = self.offset
         named = [role for role in (y, weight, offset) if isinstance(role, str)]
@@ -59,9 +57,7 @@ class Reader:
         name = getattr(y, "name", None)
         return replace(
             block,
-            schema=replace(
-                block.schema, target=name if isinstance(name, str) and name else None, classes=classes
-            ),
+            schema=replace(block.schema, target=name if isinstance(name, str) and name else None, classes=classes),
             target=beside(target, block.numbers),
             weight=None if weight is None else beside(weight, block.numbers),
         )
@@ -86,9 +82,7 @@ class Reader:
             kind = frame.kind(there)
             if kind != "category" and wanted not in ("category", "text"):
                 if {kind, wanted} == {"number", "date"} and not np.isnan(frame.numbers([there])).all():
-                    raise InputError(
-                        f"Column {frame.names[there]!r} was a {wanted} and is now a {kind}. Convert it."
-                    )
+                    raise InputError(f"Column {frame.names[there]!r} was a {wanted} and is now a {kind}. Convert it.")
                 typed[at], kinds[at] = there, kind if wanted == "empty" else wanted
                 continue
             values, cells = frame.factorize(there)
@@ -108,9 +102,7 @@ class Reader:
             columns = parsed | dict(zip(typed, numbers.T, strict=True))
             numbers = np.array([columns[at] for at in at_numbers], float).T
         numbers = self._without_empty(numbers, at_numbers, kinds)
-        schema = Schema(
-            len(found), names, {at: kind for at, kind in kinds.items() if kind != "number"}, levels
-        )
+        schema = Schema(len(found), names, {at: kind for at, kind in kinds.items() if kind != "number"}, levels)
         stacked = np.array(codes) if codes else no_codes(frame.rows)
         return Block(schema, numbers, stacked, tuple(texts), None, None, start, origin)
 
@@ -120,15 +112,12 @@ class Reader:
         empty = [
             column
             for column in suspects
-            if (not self.known or self.known.kind(number_at[column]) == "empty")
-            and np.isnan(numbers[:, column]).all()
+            if (not self.known or self.known.kind(number_at[column]) == "empty") and np.isnan(numbers[:, column]).all()
         ]
         kinds.update({number_at[column]: "empty" for column in empty})
         return np.delete(numbers, empty, axis=1) if empty else numbers
 
-    def _select(
-        self, frame: Any, reserved: list[str], origin: str
-    ) -> tuple[tuple[str, ...] | None, list[int]]:
+    def _select(self, frame: Any, reserved: list[str], origin: str) -> tuple[tuple[str, ...] | None, list[int]]:
         """The schema's names, and where in the frame each of its columns is."""
         if self.known is not None and self.known.names is not None:
             return self.known.names, find_columns(self.known.names, frame.names, origin)
@@ -143,21 +132,15 @@ class Reader:
                 f"X has {width} features, but {self.model} is expecting {self.known.width} features as input."
             )
         if width == 0:
-            raise InputError(
-                "Found a table with 0 feature(s) (shape=(rows, 0)) while a minimum of 1 is required."
-            )
+            raise InputError("Found a table with 0 feature(s) (shape=(rows, 0)) while a minimum of 1 is required.")
 
 
 def find_columns(wanted: Any, names: list[str], origin: str = "") -> list[int]:
     found = positions(wanted, names, loosely=True)[:-1].tolist()
     if absent := [
-        name
-        for name, at in zip(wanted, found, strict=True)
-        if at < 0 or (names[at] != name and names[at] in wanted)
+        name for name, at in zip(wanted, found, strict=True) if at < 0 or (names[at] != name and names[at] in wanted)
     ]:
-        raise InputError(
-            f"{origin or 'The table'} has no column {listed(absent)}. It has {listed(names, 20)}."
-        )
+        raise InputError(f"{origin or 'The table'} has no column {listed(absent)}. It has {listed(names, 20)}.")
     return found
 
 
@@ -184,9 +167,7 @@ def _matrix(X: Data) -> Any:
             "X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row."
         )
     if X.shape[1] == 0:
-        raise InputError(
-            f"Found array with 0 feature(s) (shape={tuple(X.shape)}) while a minimum of 1 is required."
-        )
+        raise InputError(f"Found array with 0 feature(s) (shape={tuple(X.shape)}) while a minimum of 1 is required.")
     if namespace(X).isdtype(X.dtype, "complex floating") if on_device(X) else X.dtype.kind == "c":
         raise InputTypeError("Complex data not supported: give the real and imaginary parts as columns.")
     if on_device(X):
@@ -219,10 +200,7 @@ def _as_table(X: Any, known: Schema | None) -> PolarsFrame:
     dtype = pl.Object if X.dtype == object else None
     return PolarsFrame(
         pl.DataFrame(
-            [
-                pl.Series(name, X[:, at].tolist() if dtype else X[:, at], dtype)
-                for at, name in enumerate(names)
-            ]
+            [pl.Series(name, X[:, at].tolist() if dtype else X[:, at], dtype) for at, name in enumerate(names)]
         )
     )
 

@@ -89,9 +89,7 @@ class Rows:
         if self.sparse is None:
             return dense
         sparse = np.zeros((len(variance), self.sparse.shape[1]))
-        self._sparse(
-            "add_diagonals", weights, totals, np.ascontiguousarray(variance[:, self.sparse_at]), sparse
-        )
+        self._sparse("add_diagonals", weights, totals, np.ascontiguousarray(variance[:, self.sparse_at]), sparse)
         return self._merged(dense, sparse)
 
     def forms(self, matrices: Array) -> Array:
@@ -106,9 +104,7 @@ class Rows:
             for matrix, form in zip(matrices, forms, strict=True):
                 self._sparse("add_forms", matrix[self.sparse_at, self.sparse_at], form)
                 cross = np.zeros(self.dense.shape)
-                self._sparse(
-                    "add_products", np.ascontiguousarray(matrix[self.dense_at, self.sparse_at]), False, cross
-                )
+                self._sparse("add_products", np.ascontiguousarray(matrix[self.dense_at, self.sparse_at]), False, cross)
                 form += 2 * np.einsum("ij,ij->j", cross, self.dense)
         return forms
 
@@ -118,9 +114,7 @@ class Rows:
             return tiles.norms(self.dense.T, np.zeros((1, self.size)), upper.T[None])[0]
         size, upper = self.size, beside(upper, self.dense)
         step = -(-size // min(max(size // 24, 1), 8))
-        panels = (
-            _product(upper[at : min(at + step, size), at:], self.dense[at:, :]) for at in range(0, size, step)
-        )
+        panels = (_product(upper[at : min(at + step, size), at:], self.dense[at:, :]) for at in range(0, size, step))
         return reduce(add, (_column_dots(panel, panel) for panel in panels))
 
     def matrix(self) -> Array:

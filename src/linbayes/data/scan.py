@@ -57,9 +57,7 @@ class Scan:
         def check() -> None:
             for path, stamp in zip(self.paths, stamps, strict=True):
                 if _stamp(path) != stamp:
-                    raise InputError(
-                        f"{path} changed while it was being read. Run again once it is complete."
-                    )
+                    raise InputError(f"{path} changed while it was being read. Run again once it is complete.")
 
         def runs() -> Iterator[Run]:
             check()

@@ -99,8 +99,7 @@ class Schema:
 def check_levels(name: str, count: int) -> None:
     if count > MOST_LEVELS:
         raise LimitError(
-            f"Column {name!r} has {count:,} levels; the limit is {MOST_LEVELS:,}. "
-            "If it identifies rows, leave it out."
+            f"Column {name!r} has {count:,} levels; the limit is {MOST_LEVELS:,}. If it identifies rows, leave it out."
         )
 
 
@@ -142,7 +141,5 @@ def _all_classes(left: Array | None, right: Array | None) -> Array | None:
     if left is None or right is None or not len(left) or not len(right):
         return right if left is None or (right is not None and not len(left)) else left
     if isinstance(left[0], str) != isinstance(right[0], str):
-        raise InputError(
-            f"The target mixes text and numbers, such as '{left[0]}' and '{right[0]}'. Give it one type."
-        )
+        raise InputError(f"The target mixes text and numbers, such as '{left[0]}' and '{right[0]}'. Give it one type.")
     return np.union1d(left, right)

@@ -1,6 +1,8 @@
 """Targets and weights, from whatever holds them."""
 
+import datetime as dt
 import warnings
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from linbayes.core.errors import InputError, InputTypeError
 from linbayes.core.typing import Array, Data
 from linbayes.data.frames import as_column, as_frame, factorize_objects
 from linbayes.data.schema import MISSING, MOST_CLASSES, Schema
+
+_PLAIN = str | bytes | Number | np.generic | dt.date | dt.time
 
 
 def read_labels(y: Data) -> tuple[Array, Array]:
@@ -52,15 +56,11 @@ def read_quantities(y: Data, what: str = "y") -> Array:
 
 
 def read_weights(weights: Data, rows: int) -> Array:
-    values = (
-        np.full(rows, weights, float) if np.isscalar(weights) else read_quantities(weights, "sample_weight")
-    )
+    values = np.full(rows, weights, float) if np.isscalar(weights) else read_quantities(weights, "sample_weight")
     xp = namespace(values)
     if xp.any(bad := ~((values >= 0) & (values < np.inf))):
         row = int(xp.nonzero(bad)[0][0])
-        raise InputError(
-            f"sample_weight is {float(values[row])} in row {row}; it must be finite and at least 0."
-        )
+        raise InputError(f"sample_weight is {float(values[row])} in row {row}; it must be finite and at least 0.")
     return values
 
 
@@ -79,6 +79,8 @@ def _as_table_column(y: Data) -> Any:
 
 
 def _vector(values: Data, what: str) -> Array:
+    if np.ma.is_masked(values):
+        values = np.where(values.mask, None, values.data)
     values = values if on_device(values) else np.asarray(values, object if _mixes_text(values) else None)
     if values.ndim == 2 and values.shape[1] == 1 and what == "y":
         from sklearn.exceptions import DataConversionWarning
@@ -87,9 +89,7 @@ def _vector(values: Data, what: str) -> Array:
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         return values[:, 0]
     if values.ndim != 1:
-        raise InputError(
-            f"{what} should be a 1d array, with one value a row; got shape {tuple(values.shape)}."
-        )
+        raise InputError(f"{what} should be a 1d array, with one value a row; got shape {tuple(values.shape)}.")
     if not on_device(values) and values.dtype.kind == "c":
         raise InputTypeError(f"Complex data not supported in {what}.")
     return values
@@ -128,6 +128,7 @@ def _device_labels(labels: Array) -> tuple[Array, Array]:
 def _sorted_classes(values: list[Any], codes: Array) -> tuple[Array, Array]:
     if len({isinstance(value, str) for value in values}) > 1:
         raise InputError("The target mixes text and numbers. Give it one type.")
+    values = [value if isinstance(value, _PLAIN) else str(value) for value in values]  # such as intervals
     classes = np.array(values, object if values and isinstance(values[0], str) else None)
     order = np.argsort(classes)
     return _checked(classes[order], np.append(np.argsort(order), MISSING)[codes])

@@ -62,12 +62,8 @@ def _stream_csv(frames: Frames, write: Callable[[str], object], separator: str, 
         write(frame.write_csv(separator=separator, include_header=False, null_value=empty))
 
     for index, frame in enumerate(frames):
-        if nested := [
-            column.name for column in frame if column.dtype.is_nested() or column.dtype == pl.Binary
-        ]:
-            raise InputError(
-                f"CSV cannot hold the lists, records or bytes in {listed(nested)}. Write Parquet."
-            )
+        if nested := [column.name for column in frame if column.dtype.is_nested() or column.dtype == pl.Binary]:
+            raise InputError(f"CSV cannot hold the lists, records or bytes in {listed(nested)}. Write Parquet.")
         if index == 0:
             emit(pl.DataFrame([[name] for name in frame.columns], orient="col"))
         emit(frame)
@@ -83,6 +79,8 @@ def _inert(column: pl.Series, terminal: bool) -> pl.Series:
 def _write_json_lines(frames: Frames, path: Path) -> None:
     with path.open("wb") as file:
         for frame in frames:
+            if raw := [column.name for column in frame if "Binary" in str(column.dtype)]:
+                raise InputError(f"JSON cannot hold the bytes in {listed(raw)}. Write Parquet.")
             frame.write_ndjson(file)
 
 

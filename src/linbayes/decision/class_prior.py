@@ -22,9 +22,7 @@ def shift_prior(probabilities: Data, trained: Any, in_use: Any, *, classes: Data
     p, classes = read_probabilities(probabilities, classes)
     old, new = _shares(trained, classes, "The training prior"), _shares(in_use, classes, "The class prior")
     if absent := [name for name, was, now in zip(classes, old, new, strict=True) if now and not was]:
-        raise InputError(
-            f"Training gave no share to {listed(absent)}, so the class prior cannot give it one."
-        )
+        raise InputError(f"Training gave no share to {listed(absent)}, so the class prior cannot give it one.")
     shifted = p * np.divide(new, old, out=np.zeros_like(new), where=old > 0)
     shifted[~shifted.any(axis=1)] = new  # a row that is sure of a class now absent says nothing of the rest
     shifted /= shifted.sum(axis=1, keepdims=True)

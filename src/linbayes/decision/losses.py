@@ -114,9 +114,7 @@ def _read(path: FilePath) -> Any:
         from linbayes.data.tables import read_table
 
         table = read_table(path, header_row=1)
-        return (
-            table.row(0, named=True) if set(table.columns) == {"under", "over"} and len(table) == 1 else table
-        )
+        return table.row(0, named=True) if set(table.columns) == {"under", "over"} and len(table) == 1 else table
     try:
         return json.loads(Path(path).read_bytes(), object_pairs_hook=_once_each)
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:

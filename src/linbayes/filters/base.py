@@ -33,8 +33,7 @@ class AdaptiveFilter(ABC):
         size = sum(array.nbytes for array in self._blank(float).values()) * (self.channels or 1)
         if size > MOST_BYTES:
             raise LimitError(
-                f"The filter's state needs {size:,} bytes, and the limit is {MOST_BYTES:,}. "
-                "Use fewer taps or channels."
+                f"The filter's state needs {size:,} bytes, and the limit is {MOST_BYTES:,}. Use fewer taps or channels."
             )
         self.reset()
 

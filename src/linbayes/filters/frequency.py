@@ -22,9 +22,7 @@ class FrequencyDomainLMS(AdaptiveFilter):
     block = setting(count(1 << 16), fixed=True)
     step = setting(number(lambda step: 0 < step <= 1, "above 0 and at most 1, such as 0.5"))
 
-    def __init__(
-        self, taps: int, block: int = 256, step: float = 0.5, *, channels: int | None = None
-    ) -> None:
+    def __init__(self, taps: int, block: int = 256, step: float = 0.5, *, channels: int | None = None) -> None:
         self.block, self.step = block, step
         super().__init__(taps, channels)
 
@@ -46,9 +44,7 @@ class FrequencyDomainLMS(AdaptiveFilter):
         if stride != 1:
             raise InputError("FrequencyDomainLMS takes a signal, not rows of regressors. Use NLMS for rows.")
         roots = twiddles(state[1].shape[1] // 2, line.dtype.kind == "f")
-        rate = self.step * (
-            2 - self.step
-        )  # as NLMS's step; it flattens toward 1, past which speech is unstable
+        rate = self.step * (2 - self.step)  # as NLMS's step; it flattens toward 1, past which speech is unstable
         partitioned_lms(line, d, *results, adapt, *state, rate, roots)
 
     def _response(self, state: State) -> Array:

@@ -110,9 +110,7 @@ class Kalman(AdaptiveFilter):
         return Gaussian.from_cov(mean.copy(), cov * self.noise_sd**2)
 
     def _blank(self, dtype: type) -> State:
-        return _blank(
-            self.taps, None if self.prior_sd is None else (self.prior_sd / self.noise_sd) ** 2, dtype
-        )
+        return _blank(self.taps, None if self.prior_sd is None else (self.prior_sd / self.noise_sd) ** 2, dtype)
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         output, error, *wanted = results

@@ -58,9 +58,7 @@ class LMS(AdaptiveFilter):
     def _advice(self, x: Array) -> str:
         if self.sign or not x.any():
             return "Lower the step, or use NLMS, whose step has no units."
-        return (
-            f"A stable step for this input is {stable_step(x, self.taps) / 2:.2g}. NLMS needs no such tuning."
-        )
+        return f"A stable step for this input is {stable_step(x, self.taps) / 2:.2g}. NLMS needs no such tuning."
 
 
 class NLMS(AdaptiveFilter):

@@ -55,8 +55,7 @@ def check_match(x: Recording, d: Recording) -> None:
         )
     if x.samples != d.samples:
         raise InputError(
-            f"The lengths differ: {x.name} has {x.samples} samples and {d.name} has {d.samples}. "
-            "Trim or pad one."
+            f"The lengths differ: {x.name} has {x.samples} samples and {d.name} has {d.samples}. Trim or pad one."
         )
     if x.channels not in (1, d.channels):
         raise InputError(

@@ -31,9 +31,7 @@ def check_shapes(x: Array, d: Array, taps: int, channels: int | None) -> None:
     if x.ndim == 0 or x.shape[1:] not in (each, (*each, taps)):
         signal, rows = _shape(*each), _shape(*each, taps)
         hint = " For several signals, build the filter with channels=." if channels is None else ""
-        raise InputError(
-            f"x has shape {x.shape}; it must be a signal, {signal}, or one regressor a row, {rows}.{hint}"
-        )
+        raise InputError(f"x has shape {x.shape}; it must be a signal, {signal}, or one regressor a row, {rows}.{hint}")
     if d.ndim == 0 or d.shape[1:] != each:
         raise InputError(f"d has shape {d.shape}; it must be {_shape(*each)}.")
     if len(x) != len(d):

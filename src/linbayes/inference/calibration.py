@@ -45,16 +45,12 @@ class Calibration:
             p[own] -= 1
             p *= weight * right / (right + _STRAY)
             along = (p * gaps).sum(axis=0)
-            gradient = np.append(
-                [along @ factor, along @ (factor - slope / (1 + lead / knee))], p.sum(axis=1)
-            )
+            gradient = np.append([along @ factor, along @ (factor - slope / (1 + lead / knee))], p.sum(axis=1))
             pull = precision * (point - start)
             return pull @ (point - start) / 2 - weight @ np.log(right + _STRAY), gradient + pull
 
         options = {"ftol": 1e-14, "gtol": 1e-8, "maxiter": 300}
-        point = minimize(
-            loss, start, jac=True, method="L-BFGS-B", bounds=[(-20, 20)] * len(start), options=options
-        ).x
+        point = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(-20, 20)] * len(start), options=options).x
         return cls(np.exp(point[0]), np.exp(point[1]), point[2:, None])
 
     def factor(self, likelihoods: Array) -> Array:

@@ -34,9 +34,7 @@ def _gradient(design: Design, coef: Array, block: Block) -> Array:
         if part.weight is not None:
             error, rounding = error * to_host(part.weight), rounding * to_host(part.weight)
         terms, small = _product(features, error)
-        total = np.array(
-            _sum(np.vstack([terms.T, total[0]]), total[1] + small.sum(axis=1) + features @ rounding)
-        )
+        total = np.array(_sum(np.vstack([terms.T, total[0]]), total[1] + small.sum(axis=1) + features @ rounding))
     return total.sum(axis=0)
 
 

@@ -85,10 +85,7 @@ class Conjugate:
     def posterior(self, prior: Prior) -> Posterior:
         spectrum = self._spectrum(prior)
         mixture, vectors, size = self._mixture(spectrum), spectrum.vectors, self.design.size
-        noise, method = (
-            mixture.noise,
-            "exact, with the noise " + ("known" if self.noise_sd else "integrated out"),
-        )
+        noise, method = (mixture.noise, "exact, with the noise " + ("known" if self.noise_sd else "integrated out"))
         if prior.name == "flat" and not self.noise_sd:
             noise, method = self._classical(spectrum.rest), "least squares, with Student's t"
         spread = vectors.T * np.sqrt(mixture.kept)
@@ -105,9 +102,7 @@ class Conjugate:
         root[np.ix_(self.flat, self.flat)] = np.sqrt(noise.variance) * self.inverse
         held = np.flatnonzero(prior.sd <= HELD)
         root[held, held] = HELD
-        return Posterior(
-            Gaussian.from_root(mean, root[:, root.any(axis=0)]), mixture.log_evidence, method, noise=noise
-        )
+        return Posterior(Gaussian.from_root(mean, root[:, root.any(axis=0)]), mixture.log_evidence, method, noise=noise)
 
     def _spectrum(self, prior: Prior) -> _Spectrum:
         sd, last = prior.sd[self.proper], self.spectrum
@@ -127,9 +122,9 @@ class Conjugate:
         """ln p(y | σ²), the coefficients integrated out."""
         totals = variances[:, None] + spectrum.values**2
         misfit = spectrum.rest / variances + (spectrum.target**2 / totals).sum(axis=1)
-        volume = (self.rows - len(self.flat)) * np.log(2 * np.pi * variances) + np.log(
-            totals / variances[:, None]
-        ).sum(axis=1)
+        volume = (self.rows - len(self.flat)) * np.log(2 * np.pi * variances) + np.log(totals / variances[:, None]).sum(
+            axis=1
+        )
         return -(misfit + volume) / 2 - self.log_volume
 
     def _noise_grid(self, spectrum: _Spectrum) -> tuple[Array, Array]:
@@ -167,14 +162,9 @@ class Conjugate:
                 f"With prior=None, n_samples = {self.rows:g} leaves nothing to estimate the noise from beside "
                 f"{len(self.flat)} coefficients. Give more rows, noise_sd or a prior."
             )
-        return Noise(
-            np.array([max(squares / freedom, (1e-30 * self.unit) ** 2)]), np.ones(1), freedom=freedom
-        )
+        return Noise(np.array([max(squares / freedom, (1e-30 * self.unit) ** 2)]), np.ones(1), freedom=freedom)
 
 
 def _log_noise_prior(log_sd: Array) -> Array:
-    parts = (
-        shape * (log_sd + np.log(rate)) - rate * np.exp(log_sd) - gammaln(shape)
-        for shape, rate in _NOISE_PRIOR
-    )
+    parts = (shape * (log_sd + np.log(rate)) - rate * np.exp(log_sd) - gammaln(shape) for shape, rate in _NOISE_PRIOR)
     return np.logaddexp(*parts) - np.log(2)

@@ -23,9 +23,7 @@ class Draws:
     """Coefficients = the Gaussian's mean + directions · point, plus the Gaussian's own spread in the others."""
 
     directions: Array  # (scores, directions, features)
-    nodes: (
-        Array  # (directions + scores, draws): the points, and normal draws for that spread in a row's scores
-    )
+    nodes: Array  # (directions + scores, draws): the points, and normal draws for that spread in a row's scores
 
     def __post_init__(self) -> None:
         check_shapes(nodes=(self.nodes, (sum(self.directions.shape[:2]), self.nodes.shape[1])))

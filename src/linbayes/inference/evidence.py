@@ -55,9 +55,7 @@ def _maximise(base: Prior, scaled: Array, groups: Array, spread: float, solve: S
         stride = 1.0
         if last is not None:  # the secant rule, group by group, within bounds that keep it stable
             moved, change = u - last[0], last[1] - step
-            stride = np.clip(
-                np.divide(moved, change, out=np.full_like(u, np.inf), where=moved * change > 0), 0.5, 4
-            )
+            stride = np.clip(np.divide(moved, change, out=np.full_like(u, np.inf), where=moved * change > 0), 0.5, 4)
         last, u = (u, step), u + np.clip(stride * step, -2, 2)
         if np.sqrt(np.mean(step**2)) < _TOLERANCE:
             break

@@ -70,9 +70,7 @@ class Recipe:
     def sample_size(self, most: int) -> int:
         """How many rows a sample may have."""
         dense = sum(len(at) for kind, at in self.columns.items() if kind not in _SPARSE)
-        return min(
-            most, max(_FEWEST_SAMPLED, _SAMPLE_CELLS // (dense + len(np.asarray(self.schema.classes))))
-        )
+        return min(most, max(_FEWEST_SAMPLED, _SAMPLE_CELLS // (dense + len(np.asarray(self.schema.classes)))))
 
     def summarise(self, block: Block) -> ClassTotals | None:
         """The totals of the rows that have a label and a weight."""

@@ -42,15 +42,11 @@ def learn_unlabelled(
             _sample(_unknown(host), host, strides[1]),
         )
 
-    def choose(
-        found: tuple[ClassTotals | None, list[Block], list[Block]],
-    ) -> tuple[ClassTotals | None, float]:
+    def choose(found: tuple[ClassTotals | None, list[Block], list[Block]]) -> tuple[ClassTotals | None, float]:
         totals, known, unknown = found
         if sum(map(len, known)) < 2 * _FOLDS or not unknown:
             return totals, weight
-        return totals, _best_weight(
-            recipe, earlier, tokenised(one_block(known)), tokenised(one_block(unknown))
-        )
+        return totals, _best_weight(recipe, earlier, tokenised(one_block(known)), tokenised(one_block(unknown)))
 
     totals, weight = source.fold(survey, choose)
     if weight == 0 or (totals := add(earlier, totals)) is None:
@@ -80,9 +76,7 @@ def _step(recipe: Recipe, mixture: Mixture, weight: float, block: Block) -> tupl
     def summarise(piece: Block) -> tuple[ClassTotals | None, float, float]:
         p, w = softmax(mixture.log_joint(piece)), base.weights_of(piece)
         classes, rows = np.nonzero(p > _NEGLIGIBLE)
-        copies = replace(
-            piece.take(rows), target=classes.astype(np.int32), weight=weight * w[rows] * p[classes, rows]
-        )
+        copies = replace(piece.take(rows), target=classes.astype(np.int32), weight=weight * w[rows] * p[classes, rows])
         return replace(recipe, whole_counts=False).summarise(copies), w @ np.log(p.max(axis=0)), w.sum()
 
     return fold_run(block.split(), summarise)

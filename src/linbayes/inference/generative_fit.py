@@ -137,9 +137,7 @@ def learn(
     return source.fold(summarise, finish)
 
 
-def _completed(
-    fit: GenerativeFit, typical: ScoreSample | None, held_out: ScoreSample | None
-) -> GenerativeFit:
+def _completed(fit: GenerativeFit, typical: ScoreSample | None, held_out: ScoreSample | None) -> GenerativeFit:
     done = replace(fit, typical=typical, held_out=held_out)
     if "mixture" in vars(fit):  # worth keeping: a large vocabulary's table takes long to build
         vars(done)["mixture"] = fit.mixture

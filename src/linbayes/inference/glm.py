@@ -11,9 +11,7 @@ from linbayes.inference.problem import Expansion, Problem
 from linbayes.inference.refinement import refined
 from linbayes.inference.scales import Prior
 
-DIAGONAL = (
-    "diagonal Laplace approximation: too many coefficients for a full covariance, so correlations are ignored"
-)
+DIAGONAL = "diagonal Laplace approximation: too many coefficients for a full covariance, so correlations are ignored"
 
 
 def infer(problem: Problem, prior: Prior, refine: bool) -> tuple[Posterior, Expansion, Prior]:

@@ -122,9 +122,7 @@ def _quasi_newton(problem: Problem, prior: Prior, guide: Gaussian, tolerance: fl
 
     direction = QuasiNewton(guide.times_cov, rescale=False)
     passes = 4 + int(len(end) ** 0.5 / 2)  # beyond which exact Hessians are the better buy
-    found = descend(
-        _objective(problem, prior, False), guide.mean, direction, halving, stop, passes, keep_trace=False
-    )
+    found = descend(_objective(problem, prior, False), guide.mean, direction, halving, stop, passes, keep_trace=False)
     return end if found.converged else found.x
 
 
@@ -147,9 +145,7 @@ def _descend_by_gradients(
         return "converged" if calm > 1 or not heading.any() else None  # one short step may be luck
 
     quasi_newton = QuasiNewton(lambda gradient: variance * gradient, rescale=True, memory=10)
-    found = descend(
-        _objective(problem, prior, False), start, direction, halving, stop, most, keep_trace=False
-    )
+    found = descend(_objective(problem, prior, False), start, direction, halving, stop, most, keep_trace=False)
     return found, variance
 
 

@@ -52,12 +52,7 @@ class Noise:
     def log_density(self, z: Array, share: Array) -> Array:
         """Of a quantity z sds from its mean."""
         if (nu := self.freedom) is not None:
-            return (
-                gammaln((nu + 1) / 2)
-                - gammaln(nu / 2)
-                - np.log(nu * np.pi) / 2
-                - (nu + 1) / 2 * np.log1p(z**2 / nu)
-            )
+            return gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(nu * np.pi) / 2 - (nu + 1) / 2 * np.log1p(z**2 / nu)
         ratios = self._ratios(share)
         return logsumexp(-(z**2 / ratios + np.log(2 * np.pi * ratios)) / 2, axis=0, b=self.chances[:, None])
 

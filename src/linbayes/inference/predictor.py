@@ -50,9 +50,7 @@ class Predictor:
                     doubt = self.gaussian.factor.reshape(self.scores, -1)[:, factor] ** 2
                 else:
                     root = self.gaussian.factor.reshape(self.scores, design.size, -1)[:, factor]
-                    doubt = ((root - root.mean(axis=1, keepdims=True)) ** 2).sum(axis=2) * (
-                        levels / (levels - 1)
-                    ) ** 2
+                    doubt = ((root - root.mean(axis=1, keepdims=True)) ** 2).sum(axis=2) * (levels / (levels - 1)) ** 2
                 spread = self.coef[:, factor].var(axis=1, ddof=1).mean()
                 variance[:, design.size + 2 * index] = spread + doubt.mean(axis=0).max()
         return variance
@@ -143,10 +141,7 @@ class Predictor:
         from scipy import sparse
 
         design, rows = self.design, self.rows(block)
-        width, coef = (
-            design.schema.width,
-            design.extend(Contrasts(design).balance(self.coef[:, : design.size])),
-        )
+        width, coef = (design.schema.width, design.extend(Contrasts(design).balance(self.coef[:, : design.size])))
         column_of = np.concatenate([design.column_of, np.repeat(np.array(design.schema.category_at, int), 2)])
         dense = to_host(rows.dense)
         row, feature, value = (

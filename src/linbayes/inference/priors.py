@@ -32,16 +32,13 @@ class Normal:
         return mean, sd
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Normal) and all(
-            map(np.array_equal, (self.sd, self.mean), (other.sd, other.mean))
-        )
+        return isinstance(other, Normal) and all(map(np.array_equal, (self.sd, self.mean), (other.sd, other.mean)))
 
 
 def _spread(values: Any, what: str, names: Sequence[str], columns: Sequence[str]) -> Array:
     if hasattr(values, "items"):
         given: Mapping[str, float] = {
-            f"x{key}" if key not in columns and f"x{key}" in columns else str(key): v
-            for key, v in values.items()
+            f"x{key}" if key not in columns and f"x{key}" in columns else str(key): v for key, v in values.items()
         }
         if unknown := given.keys() - {*names, *columns}:
             raise InputError(f"The prior's {what} names {listed(sorted(unknown))}, which the model lacks.")
@@ -49,7 +46,7 @@ def _spread(values: Any, what: str, names: Sequence[str], columns: Sequence[str]
         if what == "sd" and None in found:
             absent = dict.fromkeys(c for c, value in zip(columns, found, strict=True) if value is None)
             raise InputError(f"The prior gives no sd for {listed(absent)}. Give one for every column.")
-        return np.array([value or 0 for value in found], float)
+        values = [value or 0 for value in found]
     try:
         values = np.asarray(values, float)
     except (TypeError, ValueError):

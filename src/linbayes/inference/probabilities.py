@@ -32,9 +32,7 @@ def probabilities(predictor: Predictor, basis: Array, block: Block, logs: bool) 
         result = result if logs else np.exp(result)
     if predictor.draws is not None:
         gaussian = np.exp(result) if logs else result
-        at = np.flatnonzero(
-            (variance > draws.LEAST_VARIANCE) & (gaussian.max(axis=1) < 1 - draws.LEAST_DOUBT)
-        )
+        at = np.flatnonzero((variance > draws.LEAST_VARIANCE) & (gaussian.max(axis=1) < 1 - draws.LEAST_DOUBT))
         if len(at):
             own = result[at] if logs else np.log(np.maximum(result[at], 1e-300))
             drawn = softmax_average.log_average_over(
@@ -49,9 +47,7 @@ def quantiles(predictor: Predictor, basis: Array, levels: list[float], block: Bl
     """(rows, classes, levels)."""
     if len(basis) > 1:
         parts = _parts(block, predictor)
-        return np.concatenate(
-            [softmax_average.quantiles(*predictor.joint(part), basis, levels) for part in parts]
-        )
+        return np.concatenate([softmax_average.quantiles(*predictor.joint(part), basis, levels) for part in parts])
     mean, variance = predictor.marginal(block)
     return expit(np.outer(mean, [-1, 1])[..., None] + np.outer(np.sqrt(variance), ndtri(levels))[:, None])
 

@@ -130,14 +130,17 @@ class Problem:
         return add(self.rows.fold(summarise), self.history and self.history.at(coef))
 
     def diagonal(self, coef: Array, variance: Array | None = None) -> Array:
-        """One pass for the Hessian's diagonal, corrected for `variance` as `Rows.diagonal` says."""
+        """One pass for the Hessian's diagonal, corrected for `variance` as `Rows.diagonal` says.
+
+        It is averaged over the scores, which otherwise would depend on the order of the classes.
+        """
         likelihood, by_score = self.likelihood, coef.reshape(self.likelihood.scores, -1)
         each, known = np.arange(len(by_score)), None if variance is None else variance.reshape(by_score.shape)
 
         def summarise(rows: Rows) -> Array:
-            return rows.diagonal(
-                weighted(rows, likelihood.curvature(rows.predictor(by_score), each, each)), known
-            )
+            curvature = likelihood.curvature(rows.predictor(by_score), each, each)
+            average = weighted(rows, namespace(curvature).mean(curvature, axis=0, keepdims=True))
+            return np.tile(rows.diagonal(average, None if known is None else known[:1]), len(by_score))
 
         earlier: Array = self.history and self.history.quadratic.hessian
         earlier = np.diag(earlier) if np.ndim(earlier) == 2 else earlier
@@ -150,10 +153,7 @@ def weighted(rows: Rows, values: Array) -> Array:
 
 def quadratic_of(rows: Rows, loss: Array, slope: Array, curvature: Array | None) -> Quadratic:
     """From each row's derivatives in its scores to their sum's derivatives in the coefficients."""
-    value, gradient = (
-        float(namespace(loss).sum(weighted(rows, loss))),
-        rows.gradient(weighted(rows, slope)).ravel(),
-    )
+    value, gradient = (float(namespace(loss).sum(weighted(rows, loss))), rows.gradient(weighted(rows, slope)).ravel())
     if curvature is None:
         return Quadratic(value, gradient)
     grams = rows.gram(weighted(rows, curvature))

@@ -67,9 +67,7 @@ def propagate(problem: Problem, prior: Prior, laplace: Expansion, settled: float
             break
         if last is not None:  # the secant rule
             turn = last[0] - residual
-            damping = float(
-                np.clip(last[1] * (last[0] @ turn) / (turn @ turn), damping / 3, min(1, 3 * damping))
-            )
+            damping = float(np.clip(last[1] * (last[0] @ turn) / (turn @ turn), damping / 3, min(1, 3 * damping)))
         last = residual, abs(change).max() / abs(residual).max()
     return Propagated(expansion, sites, count, float(abs(change).max() / damping))
 
@@ -83,19 +81,14 @@ class _Sorted:
         return 0 if self.sites is None else len(self.sites)
 
 
-def _sort_out(
-    design: Design, likelihood: Likelihood, marginals: Scores, settled: float, block: Block
-) -> _Sorted:
+def _sort_out(design: Design, likelihood: Likelihood, marginals: Scores, settled: float, block: Block) -> _Sorted:
     rows = design.rows(block)
     mean, root = marginals.moments(rows)
     unsettled = np.einsum("nab,nab->n", root, root) >= settled
+    unsettled &= block.weight is None or to_host(block.weight) > 0
     if unsettled.mean() > 0.25:  # a view of them all is cheaper than a copy of so many
         return _Sorted(np.zeros(marginals.coef.size), Sites.laplace(block, likelihood, mean))
-    (nodes, weights), target, change = (
-        cubature.axes(likelihood.scores),
-        to_host(block.target),
-        np.empty(mean.T.shape),
-    )
+    (nodes, weights), target, change = (cubature.axes(likelihood.scores), to_host(block.target), np.empty(mean.T.shape))
     with_centre = np.hstack([nodes, 0 * nodes[:, :1]]), np.append(weights, -1)
     for at, (nodes, weights) in cubature.tiers(np.zeros(len(mean)), [(np.inf, with_centre)]):
         change[:, at] = (
@@ -107,9 +100,7 @@ def _sort_out(
 
 
 def _join_small(parts: list[Sites]) -> list[Sites]:
-    return [part for part in parts if len(part) >= 256] + Sites.joined(
-        [part for part in parts if len(part) < 256]
-    )
+    return [part for part in parts if len(part) >= 256] + Sites.joined([part for part in parts if len(part) < 256])
 
 
 def _update(design: Design, likelihood: Likelihood, marginals: Scores, damping: float, sites: Sites) -> Sites:

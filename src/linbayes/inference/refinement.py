@@ -33,9 +33,7 @@ def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posteri
     gaussian, log_evidence = laplace.posterior(prior)
     skew, shift, typical = _test(problem, laplace, gaussian)
     if skew <= _MOST_SKEW and shift <= _MOST_SHIFT:
-        verdict = (
-            f"Laplace, which is enough here (skewness below {skew:.2g}, means within about {shift:.1g} sd)"
-        )
+        verdict = f"Laplace, which is enough here (skewness below {skew:.2g}, means within about {shift:.1g} sd)"
         return Posterior(gaussian, log_evidence, verdict), laplace
     scores = problem.likelihood.scores
     if scores >= 10 and problem.count * scores**5 > _MOST_WORK:
@@ -43,9 +41,7 @@ def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posteri
         if typical > _FIRST_ORDER_VARIANCE:
             return Posterior(gaussian, log_evidence, f"Laplace, whose means may be off, {verdict}"), laplace
         likelihood = propagate(problem, prior, laplace, np.inf).likelihood
-        return Posterior(
-            *likelihood.posterior(prior), f"Laplace with a corrected mean, {verdict}"
-        ), likelihood
+        return Posterior(*likelihood.posterior(prior), f"Laplace with a corrected mean, {verdict}"), likelihood
     if problem.count * rules(scores)[0][1][0].size < _FEW_NODES:
         settled = 0.0
     elif skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
@@ -58,9 +54,7 @@ def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posteri
 
 def _shaped(problem: Problem, result: Propagated, gaussian: Gaussian, log_evidence: float) -> Posterior:
     if result.sites is None:
-        return Posterior(
-            gaussian, log_evidence, "Laplace, with its mean corrected for skew (no row is influential)"
-        )
+        return Posterior(gaussian, log_evidence, "Laplace, with its mean corrected for skew (no row is influential)")
     shape = Shape(problem.design, problem.likelihood, gaussian)
     first = result.sites.fold(shape.first_order)
     skewness, method = (
@@ -75,10 +69,7 @@ def _shaped(problem: Problem, result: Propagated, gaussian: Gaussian, log_eviden
         skewness = standardised(first.third + sampled.third, sampled.variance, 3)
         method += f", then Hamiltonian Monte Carlo for the skew{' and the predictions' * bool(misjudged)}"
         posterior = replace(
-            posterior,
-            gaussian=sampled.gaussian,
-            predictive=gaussian,
-            draws=sampled.draws if misjudged else None,
+            posterior, gaussian=sampled.gaussian, predictive=gaussian, draws=sampled.draws if misjudged else None
         )
     method += f" (last change {result.residual:.1g} sd, greatest skewness {abs(skewness).max():.2f})"
     return replace(posterior, method=method, skewness=skewness.reshape(len(problem.likelihood.basis), -1))

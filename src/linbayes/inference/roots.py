@@ -118,9 +118,7 @@ def _qr(design: Design, origin: float, block: Block) -> Root:
         return Root(upper_root(matrix) if xp is np else to_host(xp.linalg.qr(matrix)[1]), origin)
 
     step = max(2 * design.size, (1 << 21) // design.size)
-    return reduce(
-        add, (of(block.between(at, min(at + step, len(block)))) for at in range(0, len(block), step))
-    )
+    return reduce(add, (of(block.between(at, min(at + step, len(block)))) for at in range(0, len(block), step)))
 
 
 def _target(block: Block, origin: float) -> Array:

@@ -111,9 +111,7 @@ def _run_chains(energy: Energy, size: int) -> Array:
             end, end_value, end_gradient, kinetic = _quarter_turn(energy, position, momentum, gradient, steps)
             gain = value - end_value + ((position**2).sum(axis=1) + (momentum**2).sum(axis=1)) / 2 - kinetic
         accept = gain > -random.standard_exponential(_CHAINS)
-        position, gradient = (
-            np.where(accept[:, None], *pair) for pair in ((end, position), (end_gradient, gradient))
-        )
+        position, gradient = (np.where(accept[:, None], *pair) for pair in ((end, position), (end_gradient, gradient)))
         value = np.where(accept, end_value, value)
         if accept.mean() < 0.65 and steps < 16:
             steps *= 2
@@ -122,9 +120,7 @@ def _run_chains(energy: Energy, size: int) -> Array:
     return np.concatenate(draws[_WARM_UP:])
 
 
-def _quarter_turn(
-    energy: Energy, position: Array, momentum: Array, gradient: Array, steps: int
-) -> tuple[Array, ...]:
+def _quarter_turn(energy: Energy, position: Array, momentum: Array, gradient: Array, steps: int) -> tuple[Array, ...]:
     """The end's position, energy and gradient, and the Gaussian's share of its Hamiltonian."""
     angle = np.pi / 2 / steps
     for _ in range(steps):

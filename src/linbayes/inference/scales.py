@@ -74,9 +74,7 @@ def check_prior(prior: Any) -> None:
         raise InputError(f"prior must be None, lb.Normal(sd) or one of {_NAMED}; got {prior!r}.")
 
 
-def resolve(
-    prior: Any, design: Design, steps: Array, rows: float, scores: int = 1, unit: float = 1.0
-) -> Prior:
+def resolve(prior: Any, design: Design, steps: Array, rows: float, scores: int = 1, unit: float = 1.0) -> Prior:
     """`steps` is from `typical_steps`, `rows` counts the informative rows, and `unit` is a score's."""
     mean, sd = np.zeros(design.size), np.full(design.size, np.inf)
     if prior is None:
@@ -89,6 +87,8 @@ def resolve(
     else:
         name = prior if prior != "auto" else "weak" if rows >= PLENTIFUL * (design.size - 1) else "evidence"
         sd = np.where(steps > 0, WEAK * unit / np.where(steps > 0, steps, 1), HELD)
+        if len(odd := np.flatnonzero((steps > 0) & ~((sd > 1e-90) & (sd < 1e130)))):
+            raise InputError(f"The units of {design.names[odd[0]]!r} or of the target are too extreme. Rescale it.")
         sd[design.constant + 1 :] /= np.sqrt(2)  # so that a difference between two levels has the weak sd
     sd[design.constant] = np.inf if design.intercept else HELD
     return Prior(name, mean, sd, scores)
@@ -118,9 +118,7 @@ def typical_steps(design: Design, survey: Survey, fading: bool = False) -> Array
     steps = np.sqrt(variance)
     sparse = (2 * columns.nonzero < columns.weight) & (columns.nonzero > 0)
     if sparse.any():
-        steps[sparse] = np.sqrt(
-            (columns.squares + columns.weight * mean**2)[sparse] / columns.nonzero[sparse]
-        )
+        steps[sparse] = np.sqrt((columns.squares + columns.weight * mean**2)[sparse] / columns.nonzero[sparse])
     # The variance reaches (high − mean)(mean − low) only when every value is one of the two.
     rounding = 1e-9 * variance + 1e-14 * abs(mean) * (high - low)
     steps = np.where((high - mean) * (mean - low) - variance <= rounding, high - low, steps)

@@ -17,15 +17,7 @@ PROBIT_WEIGHTS = (
     0.020232198558,
     0.0007792904,
 )
-PROBIT_VARIANCES = (
-    0.7134522402,
-    1.2944355216,
-    2.2823575906,
-    3.9677612622,
-    6.7617270209,
-    11.2989921147,
-    18.9866558543,
-)
+PROBIT_VARIANCES = (0.7134522402, 1.2944355216, 2.2823575906, 3.9677612622, 6.7617270209, 11.2989921147, 18.9866558543)
 SERIES_LIMIT = 0.02  # the variance below which three terms of Taylor's series are as good
 
 
@@ -46,11 +38,7 @@ def _lesser(mean: float, variance: float) -> tuple[float, float]:
     for k in range(len(PROBIT_WEIGHTS)):
         z = m / math.sqrt(v + PROBIT_VARIANCES[k])
         if deep:  # Φ by its asymptotic series
-            share = (
-                math.exp(-z * z / 2 - peak)
-                * (1 - (1 - 3 / (z * z)) / (z * z))
-                / (-z * math.sqrt(2 * math.pi))
-            )
+            share = math.exp(-z * z / 2 - peak) * (1 - (1 - 3 / (z * z)) / (z * z)) / (-z * math.sqrt(2 * math.pi))
         else:
             share = math.erfc(-z / math.sqrt(2)) / 2
         total += PROBIT_WEIGHTS[k] * share

@@ -47,9 +47,7 @@ class Scores:
             np.einsum("aiaj->ij", np.asarray(self.hessian).reshape(self.coef.shape * 2)),
         )
         average = np.tensordot(self.cov, gram)[index]
-        return self.cov[np.diag(index)].sum(axis=0)[None], cubature.cholesky(
-            average[None] / np.trace(average)
-        )
+        return self.cov[np.diag(index)].sum(axis=0)[None], cubature.cholesky(average[None] / np.trace(average))
 
     def moments(self, rows: Rows) -> tuple[Array, Array]:
         """Means (rows, scores) and the covariances' Cholesky factors (rows, scores, scores), on the host."""
@@ -86,9 +84,7 @@ class Sites:
     @classmethod
     def laplace(cls, block: Block, likelihood: Likelihood, centre: Array) -> Sites:
         value, slope = likelihood.loss_and_slope(centre.T, to_host(block.target))
-        precision = likelihood.curvature(centre.T, *pairs(likelihood.scores)).T[
-            :, pair_index(likelihood.scores)
-        ]
+        precision = likelihood.curvature(centre.T, *pairs(likelihood.scores)).T[:, pair_index(likelihood.scores)]
         return cls(block, centre, value, slope.T, precision, np.zeros(len(block)))
 
     def __len__(self) -> int:
@@ -110,9 +106,7 @@ class Sites:
     def joined(parts: list[Sites]) -> list[Sites]:
         if len(parts) < 2:
             return parts
-        arrays = (
-            np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Sites)[1:]
-        )
+        arrays = (np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Sites)[1:])
         return [Sites(*joined([part.block for part in parts]), *arrays)]
 
     def moved(self, centre: Array) -> Sites:
@@ -159,9 +153,7 @@ class Sites:
         log_spread = np.log(np.einsum("nkk->nk", spread_root)).sum(axis=1)
         value = rate * (np.einsum("nk,nk->n", mean, pull) / 2 + log_spread) - log_mass / power
         slope = self.slope - rate[:, None] * _times(unwhiten.mT, pull)
-        precision = self.precision + rate[:, None, None] * _product(
-            unwhiten.mT, sharpness - np.eye(scores), unwhiten
-        )
+        precision = self.precision + rate[:, None, None] * _product(unwhiten.mT, sharpness - np.eye(scores), unwhiten)
         precision = np.maximum(precision, 0) if scores == 1 else precision
         return Sites(self.block, self.centre, value, slope, precision, misfit * self.weight / power)
 

@@ -23,11 +23,7 @@ def log_average(mean: Array, cov: Array, basis: Array) -> Array:
     logits, half = basis @ mean.T, (cov.reshape(-1, len(basis.T)) @ basis.T).reshape(len(cov), -1, len(basis))
     variance = np.einsum("nak,ka->kn", half, basis)
     pull = np.einsum("nak,an->kn", half, basis.T @ softmax(logits, axis=0))
-    out, widest, floor = (
-        log_softmax(logits + variance / 2 - pull, axis=0).T,
-        variance.max(axis=0),
-        SERIES_LIMIT,
-    )
+    out, widest, floor = (log_softmax(logits + variance / 2 - pull, axis=0).T, variance.max(axis=0), SERIES_LIMIT)
     for limit, points in rules(mean.shape[1]) if widest.max() > floor else ():
         if len(at := np.flatnonzero((floor < widest) & (widest <= limit))):
             nodes, _ = cubature.sobol(mean.shape[1], points)
@@ -61,9 +57,7 @@ def _log_mean_softmax(logits: Array) -> Array:
 def quantiles(mean: Array, cov: Array, basis: Array, levels: list[float]) -> Array:
     """Of each class's probability: (rows, classes, levels)."""
     out, root = np.empty((len(mean), len(basis), len(levels))), cubature.cholesky(cov)
-    for at, (nodes, _) in cubature.tiers(
-        np.zeros(len(mean)), [(np.inf, cubature.sobol(mean.shape[1], 2048))]
-    ):
+    for at, (nodes, _) in cubature.tiers(np.zeros(len(mean)), [(np.inf, cubature.sobol(mean.shape[1], 2048))]):
         logits = cubature.spread_out(mean[at] @ basis.T, basis @ root[at], nodes)
         odds = np.exp(logits - logits.max(axis=0))
         ranked = np.sort((odds / odds.sum(axis=0)).transpose(2, 0, 1))

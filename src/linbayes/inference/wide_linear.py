@@ -15,13 +15,20 @@ from linbayes.inference.posterior import Posterior
 from linbayes.inference.problem import Expansion, Problem
 from linbayes.inference.scales import Prior
 
+_SPENT = 0.8  # the share of the rows beyond which the coefficients leave too few to judge the noise
+
 
 def infer(
-    problem: Problem, prior: Prior, unit: float, noise_sd: float | None
+    problem: Problem, prior: Prior, unit: float, noise_sd: float | None, earlier: list[tuple[float, float]]
 ) -> tuple[Posterior, Expansion, Prior]:
-    """The problem's history, and the summary returned, are half sums of squares: the likelihood at unit noise."""
-    rows, history = problem.survey.census.weight, problem.history
-    variance, coef = (noise_sd or unit / 2) ** 2, np.zeros(problem.design.size)
+    """The problem's history, and the summary returned, are the likelihood at unit noise.
+
+    `earlier` holds the weight and the noise variance of each part of the history.
+    """
+    rows, history, guess = problem.survey.census.weight, problem.history, (unit / 2) ** 2
+    old_rows, old_squares = sum(weight for weight, _ in earlier), sum(weight * each for weight, each in earlier)
+    variance = noise_sd**2 if noise_sd else old_squares / old_rows if old_rows else guess
+    coef = np.zeros(problem.design.size)
     coef[problem.design.constant] = problem.likelihood.start(problem.survey)[0]
     coef = coef if history is None else history.point
 
@@ -35,11 +42,13 @@ def infer(
         nonlocal variance, coef
         expansion = expand(prior, mode.ROUGH)
         coef, spread = expansion.point, 1 / (expansion.quadratic.hessian + prior.precision)
-        if not noise_sd:
-            freedom = max(rows - (1 - spread * prior.precision).sum(), 1)
-            variance = max(
-                2 * expansion.quadratic.value * variance / freedom, variance / 100, (1e-4 * unit) ** 2
-            )
+        if not noise_sd and problem.count and (new_rows := rows - old_rows) > 0:
+            own = expansion.quadratic * variance
+            own = own if history is None else own + history.at(coef) * -1
+            determined = min(float(np.sum(own.hessian * spread)) / variance, new_rows)
+            imagined = max(determined - _SPENT * new_rows, 0) / 2  # rows that show the guess
+            estimate = (2 * own.value + imagined * guess) / (new_rows - determined + imagined)
+            variance = max((old_squares + new_rows * estimate) / rows, variance / 100, (1e-4 * unit) ** 2)
         return coef, spread
 
     prior = evidence.tuned(prior, problem.design, moments)

@@ -16,6 +16,7 @@ from linbayes.core.typing import Array, Data, FilePath
 from linbayes.data.block import Block, blank
 from linbayes.data.frames import is_instance
 from linbayes.data.inputs import over_rows
+from linbayes.data.reading import find_columns
 from linbayes.data.scan import Scan, lazy_frames
 from linbayes.data.schema import Schema
 from linbayes.models.deciding import ClassDecisions
@@ -85,20 +86,23 @@ class Estimator(BaseEstimator):
 
     def _truth(self, X: Data, y: Data) -> Data:
         """`y`, or the column of X that it names."""
-        if isinstance(y, str) and (isinstance(X, Scan) or is_instance(X, "polars", "LazyFrame")):
+        if not isinstance(y, str):
+            return to_host(y)
+        if isinstance(X, Scan) or is_instance(X, "polars", "LazyFrame"):
             frames = X.frames() if isinstance(X, Scan) else lazy_frames(X)
-            return np.concatenate([frame[y].to_numpy() for frame, _, _ in frames])
-        return to_host(X[y] if isinstance(y, str) else y)
+            return np.concatenate([self._truth(frame, y) for frame, _, _ in frames])
+        names = list(getattr(X, "column_names", None) or getattr(X, "columns", []))
+        return X[names[find_columns([y], list(map(str, names)))[0]]]
 
-    def _score(self, metric: str, X: Data, y: Data, weight: Data) -> float:
+    def _score(self, metric: str, X: Data, y: Data, weight: Data, offset: Data = None) -> float:
         from sklearn import metrics
 
-        truth, predicted = (
-            np.asarray(self._truth(X, y)),
-            np.asarray(to_host(self._over_rows(X, self._predict_block))),
-        )
-        weight = None if weight is None else np.asarray(self._truth(X, weight))
-        return float(getattr(metrics, metric)(truth, predicted, sample_weight=weight))
+        truth, weight = np.asarray(self._truth(X, y)), None if weight is None else np.asarray(self._truth(X, weight))
+        predicted = np.asarray(to_host(self._over_rows(X, self._predict_block, offset)))
+        try:
+            return float(getattr(metrics, metric)(truth, predicted, sample_weight=weight))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The target cannot be scored: {error}") from error
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None

@@ -88,9 +88,7 @@ class CurveFit:
         facts["iterations"] = f"{len(self.trace) - 1}; {self.message}"
         lower, upper = self.interval(level)
         ends = {f"{100 * tail(level):g}%": lower, f"{100 - 100 * tail(level):g}%": upper}
-        numbers = {
-            name: cells.tolist() for name, cells in {"estimate": self.params, "sd": self.sd, **ends}.items()
-        }
+        numbers = {name: cells.tolist() for name, cells in {"estimate": self.params, "sd": self.sd, **ends}.items()}
         return SummaryTable("Curve fit", facts, {"parameter": self.names, **numbers})
 
     def _curve(self, x: Data) -> tuple[Array, Array]:
@@ -100,9 +98,7 @@ class CurveFit:
         curve = real(first, "What f returns")
         inside = np.isfinite(curve)
         with np.errstate(all="ignore"):
-            function = _weighted(
-                lambda *arguments: np.asarray(self.f(*arguments))[inside], x, np.ones(inside.sum())
-            )
+            function = _weighted(lambda *arguments: np.asarray(self.f(*arguments))[inside], x, np.ones(inside.sum()))
             slopes = Jacobian(function, self.params, _epsilon(first)).precise(self.params, curve[inside])
         sd = np.full(curve.shape, math.nan)
         sd[inside] = np.linalg.norm(slopes.rows.T @ self.posterior.factor, axis=1)
@@ -154,22 +150,14 @@ def fit_curve(
     unit = (float(np.abs(y).max()) or 1.0) if sigma is None else _noise_sd(sigma, y.shape)
     with np.errstate(all="ignore"), serial_blas() if y.size > _THREADED else nullcontext():
         problem = _problem(f, jacobian, x, y, np.full(y.shape, 1 / unit), start)
-        found = curve_posterior(
-            problem, start, names, belief, sigma is not None, check_iterations(max_iterations)
-        )
+        found = curve_posterior(problem, start, names, belief, sigma is not None, check_iterations(max_iterations))
     minimum = found.minimum
     residuals = -minimum.local.residuals[: y.size].reshape(y.shape) * unit
-    trace = (
-        minimum.trace
-        if sigma is not None
-        else [Iterate(p, value * unit * unit) for p, value in minimum.trace]
-    )
+    trace = minimum.trace if sigma is not None else [Iterate(p, value * unit * unit) for p, value in minimum.trace]
     return CurveFit(f, found.gaussian, found.noise * unit, found.dof, residuals, minimum.message, trace, x)
 
 
-def _problem(
-    f: Curve, jacobian: Curve | None, x: Data, y: Array, weights: Array, start: Array
-) -> SumOfSquares:
+def _problem(f: Curve, jacobian: Curve | None, x: Data, y: Array, weights: Array, start: Array) -> SumOfSquares:
     first = np.asarray(f(x, *start))  # whatever f raises at the start reaches the user
     if first.shape not in (y.shape, ()):
         raise InputError(f"f returns shape {first.shape}, and y has shape {y.shape}. Make them the same.")
@@ -248,9 +236,7 @@ def _signature(f: Curve) -> tuple[list[str], int, str | None]:
 def _noise_sd(sigma: Any, shape: tuple[int, ...]) -> Any:
     sd = finite(sigma, "sigma")
     if sd.shape not in (shape, ()):
-        raise InputError(
-            f"sigma must be a number or have shape {shape}, one sd an observation; got {sd.shape}."
-        )
+        raise InputError(f"sigma must be a number or have shape {shape}, one sd an observation; got {sd.shape}.")
     if not (sd > 0).all():
         where = f" at position {np.argmin(sd > 0)}" if sd.ndim else ""
         raise InputError(f"sigma must be positive, and is {sd.flat[np.argmin(sd > 0)]}{where}.")
@@ -266,17 +252,11 @@ def _belief(prior: Any, names: tuple[str, ...]) -> Belief | None:
     if not isinstance(prior, Gaussian):
         raise InputTypeError(f"prior must be an lb.Normal, an lb.Gaussian or None; got {prior!r:.80}.")
     if len(prior.mean) != len(names):
-        raise InputError(
-            f"The prior has {len(prior.mean)} parameters, and f has {len(names)}: {listed(names)}."
-        )
+        raise InputError(f"The prior has {len(prior.mean)} parameters, and f has {len(names)}: {listed(names)}.")
     factor = finite(np.diag(prior.factor) if prior.is_diagonal else prior.factor, "The prior's factor")
     if not np.diag(factor).all():
         raise InputError("The prior has an sd of zero. To fix a parameter, write its value into f.")
-    order = (
-        [prior.names.index(name) for name in names]
-        if prior.names and {*prior.names} == {*names}
-        else slice(None)
-    )
+    order = [prior.names.index(name) for name in names] if prior.names and {*prior.names} == {*names} else slice(None)
     root = solve_triangular(factor, np.eye(len(names)), lower=True)
     return Belief(finite(prior.mean, "The prior's mean")[order], root[:, order])
 

@@ -82,9 +82,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
         terms, intercepts = [], np.log(np.maximum(mixture.prior, 1e-300))
         if gaussians := mixture.densities.get("shared"):
             slopes, offsets = gaussians.linear_form()
-            terms += [
-                (at, schema.name(at), slope) for at, slope in zip(gaussians.columns, slopes.T, strict=True)
-            ]
+            terms += [(at, schema.name(at), slope) for at, slope in zip(gaussians.columns, slopes.T, strict=True)]
             intercepts = intercepts + offsets
         for levels in getattr(mixture.densities.get("categorical"), "levels", []):
             at, logs = levels.column, levels.table[:, :-2]

@@ -21,11 +21,7 @@ class Generalised(Regression):
     inference: str
 
     def __init__(
-        self,
-        prior: object = "auto",
-        inference: str = "auto",
-        fit_intercept: bool = True,
-        forgetting: float = 1.0,
+        self, prior: object = "auto", inference: str = "auto", fit_intercept: bool = True, forgetting: float = 1.0
     ) -> None:
         self.prior = prior
         self.inference = inference
@@ -40,16 +36,12 @@ class Generalised(Regression):
         raise NotImplementedError
 
     def _learn(
-        self,
-        last: RegressionFit | None,
-        X: Data,
-        y: Data,
-        weight: Data,
-        classes: Data = None,
-        offset: Data = None,
+        self, last: RegressionFit | None, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
     ) -> Self:
         if not (isinstance(self.inference, str) and self.inference in ("auto", "laplace")):
             raise InputError(f'inference must be "auto" or "laplace"; got {self.inference!r}.')
+        if last is not None and last.has_offset and offset is None:
+            raise InputError("The model was fitted with an offset. Pass one here too.")
         with serial_blas():
             blocks, census, kept = self._read(last, X, y, weight, classes, offset)
             survey = Survey(census, *blocks.fold(measure))
@@ -58,11 +50,14 @@ class Generalised(Regression):
             wide, events = is_wide(design, likelihood.scores, self.prior), self._events(survey)
             steps = typical_steps(design, survey, fading=self.forgetting < 1)
             prior = resolve(self.prior, design, steps, events, likelihood.scores)
-            if events == 0 or (events < 1 and self.forgetting < 1):
+            may_wait = self.prior is not None or classes is not None or last is not None
+            if may_wait and (events == 0 or (events < 1 and self.forgetting < 1)):
                 prior = prior.with_weak_intercept(design)
             history = last.likelihood.transferred(last.design, design, wide, kept) if last else None
             problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide)
             with np.errstate(over="ignore", under="ignore"):
                 posterior, summary, prior = infer(problem, prior, refine=self.inference == "auto")
-        self._state = RegressionFit(survey, design, likelihood.basis, prior.describe(), summary, posterior)
+        self._state = RegressionFit(
+            survey, design, likelihood.basis, prior.describe(), summary, posterior, offset is not None
+        )
         return self

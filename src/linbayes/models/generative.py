@@ -51,9 +51,7 @@ class GenerativeClassifier(Classifier):
             raise InputTypeError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
         ours, theirs = self._fitted, other._fitted
         schema = ours.schema + theirs.schema
-        recipe = self._with_prior(
-            replace(ours.recipe, schema=schema, columns=_all_columns(ours.recipe, theirs.recipe))
-        )
+        recipe = self._with_prior(replace(ours.recipe, schema=schema, columns=_all_columns(ours.recipe, theirs.recipe)))
         merged = type(self)(**self.get_params())
         merged._state = ours.grown(recipe) + replace(theirs.grown(recipe), **self._unwanted())
         return merged
@@ -68,11 +66,7 @@ class GenerativeClassifier(Classifier):
         mixture, rank = self._fitted.mixture, self._fitted.novelty
 
         def novelty(block: Block) -> Array:
-            return rank(
-                np.hstack(
-                    [surprises(mixture.evidence(each), mixture.prior) for each in mixture.pieces(block)]
-                )
-            )
+            return rank(np.hstack([surprises(mixture.evidence(each), mixture.prior) for each in mixture.pieces(block)]))
 
         return self._over_rows(X, novelty)
 
@@ -137,18 +131,12 @@ class GenerativeClassifier(Classifier):
         names = self.schema_.column_names
         kinds = dict.fromkeys(names, "empty")
         for kind, columns in self._fitted.recipe.columns.items():
-            kinds.update(
-                dict.fromkeys((names[at] for at in columns), "gaussian" if kind in CORRELATED else kind)
-            )
+            kinds.update(dict.fromkeys((names[at] for at in columns), "gaussian" if kind in CORRELATED else kind))
         return kinds
 
-    def _learn(
-        self, earlier: GenerativeFit | None, X: Data, y: Data, weight: Data, classes: Data
-    ) -> GenerativeFit:
+    def _learn(self, earlier: GenerativeFit | None, X: Data, y: Data, weight: Data, classes: Data) -> GenerativeFit:
         check_choice("unlabelled", self.unlabelled, ("ignore", "em"))
-        source, census = for_training(
-            self._reader(earlier.schema if earlier else None), X, y, weight, classes
-        )
+        source, census = for_training(self._reader(earlier.schema if earlier else None), X, y, weight, classes)
         if not len(census.schema.classes):  # type: ignore[arg-type]
             raise InputError("No row has both a label and a weight above zero; at least one must.")
         recipe = self._with_prior(self._recipe(census.schema, X, earlier.recipe if earlier else None))
@@ -197,9 +185,7 @@ class GenerativeClassifier(Classifier):
         result = super()._over_rows(X, function if density is None else watched, *more)
         if unseen:
             names = listed(map(self.schema_.name, sorted(unseen)))
-            warnings.warn(
-                f"Levels unseen in training count as unknown, in {names}.", LinbayesWarning, stacklevel=3
-            )
+            warnings.warn(f"Levels unseen in training count as unknown, in {names}.", LinbayesWarning, stacklevel=3)
         return result
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 from numbers import Real
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
 from linbayes.core.gaussian import tail
 from linbayes.core.pool import serial_blas
+from linbayes.core.summary import add
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.design import Design
@@ -28,9 +30,7 @@ from linbayes.inference.scales import Prior, resolve, typical_steps
 from linbayes.models.deciding import QuantityDecisions
 from linbayes.models.regression import Regression, RegressionFit
 
-Part = tuple[
-    Design, Any, Any, float
-]  # some rows' design, their summary, their posterior mean, and their weight
+Earlier = tuple[RegressionFit, float]  # a fit, and the share of their weight that its rows keep
 
 
 class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
@@ -56,11 +56,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     _title = "Bayesian linear regression"
 
     def __init__(
-        self,
-        prior: object = "auto",
-        noise_sd: float | None = None,
-        fit_intercept: bool = True,
-        forgetting: float = 1.0,
+        self, prior: object = "auto", noise_sd: float | None = None, fit_intercept: bool = True, forgetting: float = 1.0
     ) -> None:
         self.prior = prior
         self.noise_sd = noise_sd
@@ -76,15 +72,14 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         return self._learn(self._state, X, y, sample_weight)
 
     def merge(self, other: BayesianLinearRegression) -> Self:
-        """A new model with this one's settings, fitted to the rows of both."""
+        """A new model with this one's settings, fitted to its rows and then the other's."""
         if not isinstance(other, BayesianLinearRegression):
-            raise InputError(
-                f"Only another BayesianLinearRegression can be merged; got {type(other).__name__}."
-            )
-        merged = clone(self)
+            raise InputError(f"Only another BayesianLinearRegression can be merged; got {type(other).__name__}.")
+        merged, ours, theirs = clone(self), self._fitted, other._fitted
+        kept = self._kept_after(theirs.survey.census)
         with serial_blas():
-            parts = [_part(self._fitted, 1), _part(other._fitted, 1)]
-            merged._state = self._solve(self._fitted.survey + other._fitted.survey, parts, in_memory([]), 0)
+            survey = ours.survey * kept + theirs.survey
+            merged._state = self._solve(survey, [(ours, kept), (theirs, 1.0)], None, in_memory([]), 0)
         return merged
 
     @property
@@ -111,9 +106,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
 
     def predict_log_density(self, X: Data, y: Data) -> Array:
         """ln p(y | row) for each row, under the posterior predictive distribution."""
-        mean, sd, share = np.asarray(
-            to_host(self._over_rows(X, lambda block: np.array(self._predictive(block)).T))
-        ).T
+        mean, sd, share = np.asarray(to_host(self._over_rows(X, lambda block: np.array(self._predictive(block)).T))).T
         truth = read_quantities(self._truth(X, y))
         if len(truth) != len(mean):
             raise InputError(f"X has {len(mean):,} rows and y has {len(truth):,}.")
@@ -142,45 +135,44 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
 
     def _learn(self, last: RegressionFit | None, X: Data, y: Data, weight: Data) -> Self:
         if not (self.noise_sd is None or (isinstance(self.noise_sd, Real) and 0 < self.noise_sd < np.inf)):
-            raise InputError(
-                f"noise_sd must be a positive number, or None to learn it; got {self.noise_sd!r}."
-            )
+            raise InputError(f"noise_sd must be a positive number, or None to learn it; got {self.noise_sd!r}.")
         with serial_blas():
             blocks, census, kept = self._read(last, X, y, weight)
-            parts = [_part(last, kept)] if last else []
+            parts, root, careful = [(last, kept)] if last else [], None, False
             if len(census.schema.number_at) + sum(map(len, census.schema.levels.values())) >= MOST_CORRELATED:
-                survey, unread, careful = Survey(census, *blocks.fold(measure)), blocks, False
+                survey = Survey(census, *blocks.fold(measure))
             else:
-                survey, design, root, careful = roots.summarise(
-                    blocks, census, self._design, strict=not isinstance(self.prior, str)
-                )
-                parts, unread = [*parts, (design, root, None, 1.0)], in_memory([])
-            fit = self._solve(last.survey * kept + survey if last else survey, parts, unread, census.rows)
+                strict = not isinstance(self.prior, str)
+                survey, design, summary, careful = roots.summarise(blocks, census, self._design, strict)
+                root = design, summary
+            fit = self._solve(last.survey * kept + survey if last else survey, parts, root, blocks, census.rows)
             if careful and self.prior is None and last is None and (noise := fit.posterior.noise):
                 gaussian = compensated.polished(blocks, fit.design, fit.posterior.gaussian, noise.variance)
                 fit = replace(fit, posterior=replace(fit.posterior, gaussian=gaussian))
         self._state = fit
         return self
 
-    def _solve(self, survey: Survey, parts: list[Part], unread: Source, count: int) -> RegressionFit:
-        """The posterior from summaries of rows and, in a wide model, rows that have none yet."""
+    def _solve(
+        self, survey: Survey, earlier: list[Earlier], batch: tuple[Design, Root] | None, blocks: Source, count: int
+    ) -> RegressionFit:
+        """The posterior from earlier fits and new rows: their root or, in a wide model, their blocks."""
         design = self._design(survey)
         prior, unit = self._prior(survey, design)
         if is_wide(design, 1, self.prior):
-            history = Expansion.total([_as_expansion(*part, design) for part in parts])
-            problem = Problem(unread, count, survey, design, SquaredError(1.0), history, wide=True)
-            posterior, summary, prior = wide_linear.infer(problem, prior, unit, self.noise_sd)
+            history = Expansion.total([_as_expansion(fit, kept, design) for fit, kept in earlier])
+            problem = Problem(blocks, count, survey, design, SquaredError(1.0), history, wide=True)
+            noises = [(kept * fit.survey.census.weight, _noise_variance(fit)) for fit, kept in earlier]
+            posterior, summary, prior = wide_linear.infer(problem, prior, unit, self.noise_sd, noises)
             return RegressionFit(survey, design, np.ones((1, 1)), prior.describe(), summary, posterior)
         origin = roots.origin_of(survey, design)
-        root = parts[0][1]
-        if len(parts) > 1:
-            first, second = (each.transferred(old, design, origin, kept) for old, each, _, kept in parts)
-            root = first + second
+        root = reduce(
+            add, (fit.likelihood.transferred(fit.design, design, origin, kept) for fit, kept in earlier), None
+        )
+        if batch is not None:
+            root = batch[1] if root is None else root + batch[1].transferred(batch[0], design, origin)
         conjugate = Conjugate(root, design, prior, survey.census.weight, unit, self.noise_sd)
         prior = evidence.tuned(prior, design, conjugate.moments)
-        return RegressionFit(
-            survey, design, np.ones((1, 1)), prior.describe(), root, conjugate.posterior(prior)
-        )
+        return RegressionFit(survey, design, np.ones((1, 1)), prior.describe(), root, conjugate.posterior(prior))
 
     def _prior(self, survey: Survey, design: Design) -> tuple[Prior, float]:
         """The prior, and the target's own unit."""
@@ -193,16 +185,13 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         return resolve(self.prior, design, steps, survey.census.weight, unit=unit), unit
 
 
-def _part(fit: RegressionFit, kept: float) -> Part:
-    return fit.design, fit.likelihood, fit.posterior.gaussian.mean, kept
+def _noise_variance(fit: RegressionFit) -> float:
+    assert fit.posterior.noise is not None
+    return fit.posterior.noise.variance
 
 
-def _as_expansion(old: Design, summary: Any, mean: Any, kept: float, new: Design) -> Expansion:
+def _as_expansion(fit: RegressionFit, kept: float, design: Design) -> Expansion:
+    summary = fit.likelihood
     if isinstance(summary, Root):
-        if mean is None:
-            mean = np.linalg.lstsq(
-                summary.matrix[:, :-1],
-                summary.matrix[:, -1] + summary.origin * summary.matrix[:, old.constant],
-            )[0]
-        summary = summary.diagonal(old, mean)
-    return summary.transferred(old, new, True, kept)
+        summary = summary.diagonal(fit.design, fit.posterior.gaussian.mean)
+    return summary.transferred(fit.design, design, True, kept)

@@ -98,6 +98,4 @@ class BayesianLogisticRegression(Classifier, Generalised):
 
     def _facts(self) -> dict[str, str]:
         first, second, *others = self.classes_
-        return {
-            "Odds": "of each class against the average class" if others else f"of {second} against {first}"
-        }
+        return {"Odds": "of each class against the average class" if others else f"of {second} against {first}"}

@@ -54,13 +54,17 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
 
         return self._bounds(X, bounds, offset)
 
-    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
         """R², the share of the counts' variance that the predictions explain."""
-        return self._score("r2_score", X, y, sample_weight)
+        if self._fitted.has_offset and offset is None:
+            raise InputError("The model was fitted with an offset. Pass one here too.")
+        return self._score("r2_score", X, y, sample_weight, offset)
 
     def _predict_block(self, block: Block) -> Array:
         mean, variance = self._fitted.predictor.marginal(block)
-        return np.exp(mean if self._fitted.design.baseline else mean + variance / 2)
+        # Beyond a variance of 1, the average would be that of the Gaussian's far tail, which counts rule out.
+        lift = 0 if self._fitted.design.baseline else np.minimum(variance, 1) / 2
+        return np.exp(np.minimum(mean + lift, 700))
 
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
         if survey.target is not None and survey.target.low[0] < 0:

@@ -43,6 +43,7 @@ class RegressionFit:
     prior: str  # in words
     likelihood: Any  # the summary of the rows so far, kept apart from the prior for `partial_fit`
     posterior: Posterior
+    has_offset: bool = False
 
     def __post_init__(self) -> None:
         check_shapes(posterior=(self.posterior.gaussian.mean, (self.basis.shape[1] * self.design.size,)))
@@ -62,10 +63,7 @@ class RegressionFit:
     @cached_property
     def predictor(self) -> Predictor:
         return Predictor(
-            self.design,
-            self.posterior.predictive or self.posterior.gaussian,
-            self.basis.shape[1],
-            self.posterior.draws,
+            self.design, self.posterior.predictive or self.posterior.gaussian, self.basis.shape[1], self.posterior.draws
         )
 
 
@@ -180,16 +178,13 @@ class Regression(Estimator):
                 ratios = np.where(is_slope, np.exp([mean, lower, upper]), np.nan)
             table |= dict(zip((self._ratio, "from", "to"), ratios, strict=True))
         facts = {
-            "Rows": f"{census.rows:,}"
-            + (f", weighing {census.weight:,.6g}" if census.weight != census.rows else ""),
+            "Rows": f"{census.rows:,}" + (f", weighing {census.weight:,.6g}" if census.weight != census.rows else ""),
             **self._facts(),
             "Prior": fit.prior,
             "Method": fit.posterior.method,
             "Log evidence": f"{fit.posterior.log_evidence:.2f}",
         }
-        return SummaryTable(
-            self._title + (f" of {fit.schema.target}" if fit.schema.target else ""), facts, table
-        )
+        return SummaryTable(self._title + (f" of {fit.schema.target}" if fit.schema.target else ""), facts, table)
 
     def _facts(self) -> dict[str, str]:
         return {}
@@ -200,21 +195,13 @@ class Regression(Estimator):
     def _intercepts(self, values: Array) -> Array:
         return values[..., 0, -1].copy()[()] if self.schema_.classes is None else values[..., -1].copy()
 
-    def _bounds(
-        self, X: Data, function: Callable[[Block], Array], offset: Data = None
-    ) -> tuple[Array, Array]:
+    def _bounds(self, X: Data, function: Callable[[Block], Array], offset: Data = None) -> tuple[Array, Array]:
         """`function` gives lower and upper on a last axis."""
         both = self._over_rows(X, function, offset)
         return both[..., 0], both[..., 1]
 
     def _read(
-        self,
-        last: RegressionFit | None,
-        X: Data,
-        y: Data,
-        weight: Data,
-        classes: Data = None,
-        offset: Data = None,
+        self, last: RegressionFit | None, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
     ) -> tuple[Source, Census, float]:
         """A batch's blocks and census, and the share of their weight that earlier rows keep."""
         check_prior(self.prior)
@@ -222,17 +209,18 @@ class Regression(Estimator):
             raise InputError(f"forgetting must be above 0 and at most 1; got {self.forgetting!r}.")
         if not isinstance(self.fit_intercept, bool | np.bool_):
             raise InputError(f"fit_intercept must be True or False; got {self.fit_intercept!r}.")
-        reader = Reader(
-            type(self).__name__, hasattr(self, "predict_proba"), last and last.schema, offset=offset
-        )
+        reader = Reader(type(self).__name__, hasattr(self, "predict_proba"), last and last.schema, offset=offset)
         blocks, census = for_training(reader, X, y, weight, classes, self.forgetting)
         if census.unlabelled:
             raise InputError(
                 f"The target is missing (NaN) in {census.unlabelled:,} of {census.rows:,} rows. "
                 "Remove those rows, or fill them in."
             )
-        # The batch's faded weight is (1 − λⁿ) / (1 − λ).
-        return blocks, census, max(1 - (1 - self.forgetting) * census.weight, 0)
+        return blocks, census, self._kept_after(census)
+
+    def _kept_after(self, batch: Census) -> float:
+        """λⁿ, from the batch's faded weight (1 − λⁿ) / (1 − λ)."""
+        return max(1 - (1 - self.forgetting) * batch.weight, 0)
 
     def _design(self, survey: Survey) -> Design:
         return Design.of(survey, bool(self.fit_intercept), baseline=self.prior is None)

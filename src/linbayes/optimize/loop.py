@@ -47,9 +47,7 @@ def descend(
         heading = direction(x, here)
         if reason := stop(x, here, heading):
             return Minimum(x, here.value, True, reason, trace, here)
-        moved = (
-            step(objective, x, here, heading) if remaining else f"{max_iterations} iterations were too few"
-        )
+        moved = step(objective, x, here, heading) if remaining else f"{max_iterations} iterations were too few"
         if isinstance(moved, str):
             break
         x, here = moved

@@ -48,11 +48,7 @@ def minimize(
 
 
 def search(
-    surface: Surface,
-    start: Array,
-    method: str = "newton",
-    rate: float | None = None,
-    limit: int | None = None,
+    surface: Surface, start: Array, method: str = "newton", rate: float | None = None, limit: int | None = None
 ) -> Minimum:
     """`minimize` for checked arguments. The result's `local` is a `Place`."""
     solver = _METHODS[method](rate)
@@ -60,9 +56,7 @@ def search(
     limit = solver.max_iterations if limit is None else check_iterations(limit)
     found = descend(surface, start, solver.direction, step, solver.stop, limit)
     if surface.given_gradient is not None and (wrong := found.local.wrong_slopes()):
-        return replace(
-            found, converged=False, message=f"the gradient is not the function's at index {wrong[0]}"
-        )
+        return replace(found, converged=False, message=f"the gradient is not the function's at index {wrong[0]}")
     if found.message == STALLED:
         found = solver.judge_stall(found)
     if found.converged and (doubt := found.local.doubt()):
@@ -173,9 +167,7 @@ def _polished(surface: Surface, found: Minimum) -> Minimum:
         return found
     if not (there.model.is_finite and there.model.is_convex and there.model.fall < here.model.fall):
         return found
-    return Minimum(
-        there.x, there.value, True, found.message, [*found.trace, Iterate(there.x, there.value)], there
-    )
+    return Minimum(there.x, there.value, True, found.message, [*found.trace, Iterate(there.x, there.value)], there)
 
 
 _METHODS = {"newton": _Newton, "steepest": _Steepest}

@@ -43,9 +43,7 @@ def best_probe(probe: Callable[[float], Found], step: float, ratio: float, enoug
     for factor in (1 / ratio, ratio):
         trial, rung, misses = first, step, 0
         # Rounding makes the estimated errors jump about, so one miss does not end the walk.
-        while (
-            misses < 2 and not best.error <= enough and _may_improve(trial, factor) and _in_range(rung, step)
-        ):
+        while misses < 2 and not best.error <= enough and _may_improve(trial, factor) and _in_range(rung, step):
             rung *= factor if trial.error < math.inf else factor**2
             trial = probe(rung)
             if _is_better(trial, best):

@@ -70,18 +70,14 @@ class Stencil:
             u, v = a.step * a.rule.side, b.step * b.rule.side
             axis = u * _unit(x, i) + v * _unit(x, j)
             both = self._section(x, value, axis, 0.5, min(10 * max(10 * _FINE, a.error, b.error), USABLE))
-            hessian[i, j] = hessian[j, i] = (both.curvature - a.curvature * u * u - b.curvature * v * v) / (
-                2 * u * v
-            )
+            hessian[i, j] = hessian[j, i] = (both.curvature - a.curvature * u * u - b.curvature * v * v) / (2 * u * v)
         return hessian
 
     def _section(self, x: Array, value: float, axis: Array, step: float, enough: float) -> Section:
         """Central differences, unless the edge of the domain cramps them."""
         best = best_probe(partial(self._along, x, value, axis, _CENTRAL), step, 4.0, enough)
         if not best.error < 1e-4:
-            ahead, behind = (
-                math.isfinite(self._function(x + side * best.step * axis)) for side in (256, -256)
-            )
+            ahead, behind = (math.isfinite(self._function(x + side * best.step * axis)) for side in (256, -256))
             if ahead != behind or math.isnan(best.error):
                 for rule in _ONE_SIDED:
                     other = best_probe(partial(self._along, x, value, axis, rule), step, 4.0, enough)

@@ -49,15 +49,11 @@ class FixedRate:
         self._rate = rate
         self._rises = 0
 
-    def __call__(
-        self, objective: Objective, x: Array, here: Local, heading: Array
-    ) -> tuple[Array, Local] | str:
+    def __call__(self, objective: Objective, x: Array, here: Local, heading: Array) -> tuple[Array, Local] | str:
         there = objective(moved := x + self._rate * heading)
         if np.array_equal(moved, x):
             return STALLED
         self._rises = self._rises + 1 if there.value > here.value else 0
         if self._rises > 20 or not math.isfinite(there.value):
-            return (
-                f"it diverges at a step of {self._rate:g}; use a smaller one, or step=None for a line search"
-            )
+            return f"it diverges at a step of {self._rate:g}; use a smaller one, or step=None for a line search"
         return moved, there

@@ -20,9 +20,7 @@ Function = Callable[[Array], Any]
 class Surface:
     """Called with x, gives the `Place` there."""
 
-    def __init__(
-        self, function: Function, start: Array, gradient: Function | None, hessian: Function | None
-    ) -> None:
+    def __init__(self, function: Function, start: Array, gradient: Function | None, hessian: Function | None) -> None:
         self._function, self.given_gradient, self.given_hessian = function, gradient, hessian
         self.stencil = Stencil(self.value, start)
 

@@ -21,9 +21,7 @@ class TrustRegion:
         self._radius = math.nan
         self._last: tuple[Array, Array] | None = None
 
-    def __call__(
-        self, objective: Objective, x: Array, here: Local, heading: Array
-    ) -> tuple[Array, Local] | str:
+    def __call__(self, objective: Objective, x: Array, here: Local, heading: Array) -> tuple[Array, Local] | str:
         linear: Linearised = here.linear
         if math.isnan(self._radius):
             size = norm(linear.scale * x)
@@ -40,9 +38,7 @@ class TrustRegion:
                 return found
         return STALLED
 
-    def _attempt(
-        self, objective: Objective, x: Array, here: Local, damping: float
-    ) -> tuple[Array, Local] | None:
+    def _attempt(self, objective: Objective, x: Array, here: Local, damping: float) -> tuple[Array, Local] | None:
         """One step, after which the radius reflects how much of its promise it kept."""
         linear: Linearised = here.linear
         gain = linear.s / (linear.s * linear.s + damping)

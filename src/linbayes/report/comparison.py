@@ -14,12 +14,7 @@ from linbayes.report.rows import target_of, warning_once
 
 
 def compare(
-    models: Mapping[str, Any] | Iterable[Any],
-    X: Data,
-    y: Data = None,
-    *,
-    folds: int | None = 5,
-    random_state: Seed = 0,
+    models: Mapping[str, Any] | Iterable[Any], X: Data, y: Data = None, *, folds: int | None = 5, random_state: Seed = 0
 ) -> SummaryTable:
     """Rank models by the mean log density that they give to rows held out from their fit, best first.
 
@@ -55,9 +50,7 @@ def ranking(forecasts: Mapping[str, Forecast], how: str) -> SummaryTable:
             | {key: score for key, score in found.scores().items() if key != "log_loss"}
         )
     columns = {key: [row[key] for row in rows] for key in rows[0]}
-    return SummaryTable(
-        "Models by held-out log density, best first", {"rows": f"{len(best):,}, {how}"}, columns
-    )
+    return SummaryTable("Models by held-out log density, best first", {"rows": f"{len(best):,}, {how}"}, columns)
 
 
 def _named(models: list[Any]) -> dict[str, Any]:

@@ -18,18 +18,7 @@ from linbayes.report.rows import spread
 Axes = Any
 
 MAIN, ACCENT, GUIDE = "#0072B2", "#D55E00", "#767676"
-PALETTE = (
-    MAIN,
-    ACCENT,
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-    "#7A5195",
-    "#8C6D31",
-    "#444444",
-    "#B5BD00",
-)
+PALETTE = (MAIN, ACCENT, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7A5195", "#8C6D31", "#444444", "#B5BD00")
 MOST_POINTS = 2000
 
 
@@ -54,14 +43,10 @@ def effects(ax: Axes, found: Sequence[Effect], axis: str) -> Axes:
     rows = np.arange(len(found))
     colours = [MAIN if effect.lower > 0 or effect.upper < 0 else GUIDE for effect in found]
     ax.axvline(0, color=GUIDE, linewidth=0.8)
-    ax.hlines(
-        rows, [effect.lower for effect in found], [effect.upper for effect in found], colours, linewidth=2
-    )
+    ax.hlines(rows, [effect.lower for effect in found], [effect.upper for effect in found], colours, linewidth=2)
     ax.scatter([effect.estimate for effect in found], rows, c=colours or None, zorder=3)
     classes = ["" if effect.of_class is None else f" → {literal(effect.of_class, 20)}" for effect in found]
-    ax.set_yticks(
-        rows, [literal(effect.term) + suffix for effect, suffix in zip(found, classes, strict=True)]
-    )
+    ax.set_yticks(rows, [literal(effect.term) + suffix for effect, suffix in zip(found, classes, strict=True)])
     ax.set(xlabel=axis, ylim=(len(found) - 0.4, -0.6))
     ax.locator_params("x", nbins=5)
     return ax
@@ -85,9 +70,7 @@ def calibration(ax: Axes, found: ClassForecast) -> Axes:
     ax.vlines(predicted, np.minimum(lower, observed), np.maximum(upper, observed), MAIN, alpha=0.5)
     ax.plot(predicted, observed, "o", color=MAIN, label="observed, with a 95% interval")
     limits = (-0.03 * top, 1.03 * top)
-    ax.set(
-        xlabel=f"stated probability of {literal(event_name(found.classes))}", ylabel="share that came true"
-    )
+    ax.set(xlabel=f"stated probability of {literal(event_name(found.classes))}", ylabel="share that came true")
     ax.set(xlim=limits, ylim=limits)
     ax.legend(loc="upper left")
     return ax
@@ -159,9 +142,7 @@ def hatching(ax: Axes, across: Array, up: Array, in_doubt: Array, level: float) 
     return [Patch(fill=False, hatch="//", color=GUIDE, label=f"in doubt at {100 * level:g}%")]
 
 
-def class_points(
-    ax: Axes, values: list[Array], codes: Array, classes: list[Any], coloured: bool
-) -> list[Any]:
+def class_points(ax: Axes, values: list[Array], codes: Array, classes: list[Any], coloured: bool) -> list[Any]:
     """In the regions' colours where those stand for classes, and otherwise in black and white."""
     shown, keys = spread(len(codes), MOST_POINTS), []
     for code, name in enumerate(classes):
@@ -172,8 +153,6 @@ def class_points(
 
 
 def finished(ax: Axes, keys: list[Any], across: str, up: str) -> Axes:
-    ax.legend(
-        keys, [key.get_label() for key in keys]
-    )  # by hand, or names that start with _ would be left out
+    ax.legend(keys, [key.get_label() for key in keys])  # by hand, or names that start with _ would be left out
     ax.set(xlabel=across, ylabel=up)
     return ax

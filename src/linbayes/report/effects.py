@@ -54,9 +54,7 @@ def influences(model: Any, rows: Data, most: int) -> dict[str, float]:
     parts = _contributions(model, rows)
     centred = _PART - _PART.mean().over([key for key in ("column", "class") if key in parts.columns])
     spread = parts.with_columns(centred).group_by("column").agg((_PART**2).mean().sqrt())
-    return dict(
-        spread.filter(_PART.is_finite()).sort(_PART, "column", descending=True).head(most).iter_rows()
-    )
+    return dict(spread.filter(_PART.is_finite()).sort(_PART, "column", descending=True).head(most).iter_rows())
 
 
 def main_reasons(model: Any, X: Data, predicted: pl.Series, count: int) -> pl.DataFrame:
@@ -79,6 +77,4 @@ def main_reasons(model: Any, X: Data, predicted: pl.Series, count: int) -> pl.Da
 def _contributions(model: Any, X: Data) -> pl.DataFrame:
     """`explain` without the baseline, and with each class against the average class."""
     parts = model.explain(X).filter(pl.col("column").is_in(model.schema_.column_names))
-    return (
-        parts.with_columns(_PART - _PART.mean().over("row", "column")) if "class" in parts.columns else parts
-    )
+    return parts.with_columns(_PART - _PART.mean().over("row", "column")) if "class" in parts.columns else parts

@@ -10,13 +10,7 @@ from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Cap, Capacity, choose, risks
-from linbayes.report.forecasts import (
-    ClassForecast,
-    Forecast,
-    QuantityForecast,
-    forecast,
-    refuse_class_options,
-)
+from linbayes.report.forecasts import ClassForecast, Forecast, QuantityForecast, forecast, refuse_class_options
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -51,9 +45,7 @@ def evaluate(
     `y` defaults to the column that the model was fitted to. `loss`, `capacity` and `class_prior` are those of
     `decide`, and `level` is that of a regression's intervals.
     """
-    return Evaluation.of(
-        forecast(model, X, y, level=level, loss=loss, class_prior=class_prior), loss, capacity
-    )
+    return Evaluation.of(forecast(model, X, y, level=level, loss=loss, class_prior=class_prior), loss, capacity)
 
 
 class Evaluation(dict[str, Any]):
@@ -79,9 +71,7 @@ class Evaluation(dict[str, Any]):
         tables = [score_table(self, f"Scores on {self['rows']:,} rows", level)]
         if "classes" in self:
             tables.append(self._by_class("Confusion", "predicted", self.by_prediction()))
-            tables.append(
-                SummaryTable(f"Calibration for {event_name(self['classes'])}", {}, self["calibration"])
-            )
+            tables.append(SummaryTable(f"Calibration for {event_name(self['classes'])}", {}, self["calibration"]))
         if "decisions" in self:
             tables.append(self._by_class("Decisions", "decided", self["decisions"]))
         return tables

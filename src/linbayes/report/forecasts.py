@@ -122,9 +122,7 @@ def warn_of_unlabelled(labelled: Array) -> None:
 def refuse_class_options(**options: Any) -> None:
     for name, value in options.items():
         if value is not None:
-            raise InputError(
-                f"A {name.replace('_', ' ')} applies to classes; this model predicts a quantity."
-            )
+            raise InputError(f"A {name.replace('_', ' ')} applies to classes; this model predicts a quantity.")
 
 
 def _of_classes(model: Any, X: Data, y: Data, class_prior: Any) -> ClassForecast:

@@ -35,9 +35,7 @@ def to_onnx(model: Any) -> Any:
         raise InputError(f"Only logistic and linear regression export to ONNX; got {type(model).__name__}.")
     fit, graph = model._fitted, Graph()
     if fit.predictor.cov.nbytes > _MOST_BYTES:
-        raise LimitError(
-            f"The covariance takes {fit.predictor.cov.nbytes:,} bytes; ONNX holds {_MOST_BYTES:,}."
-        )
+        raise LimitError(f"The covariance takes {fit.predictor.cov.nbytes:,} bytes; ONNX holds {_MOST_BYTES:,}.")
     features = _features(graph, fit.design)
     mean, cov = _scores(features, fit.predictor)
     if isinstance(model, BayesianLinearRegression):
@@ -78,27 +76,19 @@ def _features(graph: Graph, design: Design) -> _Features:
     else:
         used = sorted([*schema.number_at.tolist(), *schema.category_at])
         kinds = {at: types.STRING if at in schema.levels else types.DOUBLE for at in used}
-        columns = {
-            at: graph.input(schema.name(at) or f"x{at}", kind, ["rows", 1]) for at, kind in kinds.items()
-        }
+        columns = {at: graph.input(schema.name(at) or f"x{at}", kind, ["rows", 1]) for at, kind in kinds.items()}
         first = columns[used[0]]
         if len(schema.number_at):
             numbers = graph.op("Concat", *(columns[at] for at in schema.number_at), axis=1)
         for at, slots in zip(schema.category_at, design.slots(extended=True), strict=True):
             *known, unseen, missing = (slots + design.constant + 1).tolist()
             keys = {"": missing} | dict(zip(map(str, schema.levels[at]), known, strict=True))
-            lookup = {
-                "keys_strings": list(keys),
-                "values_int64s": list(keys.values()),
-                "default_int64": unseen,
-            }
+            lookup = {"keys_strings": list(keys), "values_int64s": list(keys.values()), "default_int64": unseen}
             levels.append(columns[at].op("LabelEncoder", domain="ai.onnx.ml", **lookup).op("Squeeze", [1]))
     parts = [graph.op("Expand", 1.0, graph.op("Concat", first.op("Shape", end=1), [1], axis=0))]
     if len(schema.number_at):
         gaps = graph.op("Not", numbers.op("Equal", numbers))
-        indicators = (
-            [gaps.take(design.indicated, 1).op("Cast", to=types.DOUBLE)] if len(design.indicated) else []
-        )
+        indicators = [gaps.take(design.indicated, 1).op("Cast", to=types.DOUBLE)] if len(design.indicated) else []
         parts = [gaps.op("Where", design.fill, numbers) - design.centre, *indicators, *parts]
     return _Features(graph.op("Concat", *parts, axis=1), design.constant + 1, levels)
 
@@ -124,9 +114,7 @@ def _sigmoid_average(mean: Value, variance: Value) -> Value:
     z = centre / (variance + np.array(sigmoid.PROBIT_VARIANCES)).op("Sqrt")
     lesser = (_normal_cdf(z) @ np.array(sigmoid.PROBIT_WEIGHTS)[:, None]) * shifted.op("Min", 0.0).op("Exp")
     pair = [lesser, -lesser + 1.0]
-    return mean.op("Less", 0.0).op(
-        "Where", graph.op("Concat", *pair[::-1], axis=1), graph.op("Concat", *pair, axis=1)
-    )
+    return mean.op("Less", 0.0).op("Where", graph.op("Concat", *pair[::-1], axis=1), graph.op("Concat", *pair, axis=1))
 
 
 def _normal_cdf(z: Value) -> Value:
@@ -145,17 +133,12 @@ def _normal_cdf(z: Value) -> Value:
 def _softmax_average(mean: Value, cov: Value, basis: Array) -> Value:
     """As `inference.softmax_average` does it: each row is given to the rule for its variance."""
     root, logits, half = _cholesky(cov, basis.shape[1]), mean @ basis.T, cov @ basis.T
-    variance, pull = (
-        (half * basis.T).sum(1),
-        (half * (logits.op("Softmax", axis=1) @ basis).new_axis(2)).sum(1),
-    )
+    variance, pull = ((half * basis.T).sum(1), (half * (logits.op("Softmax", axis=1) @ basis).new_axis(2)).sum(1))
     proba = (logits + variance * 0.5 - pull).op("Softmax", axis=1)
     widest, floor = variance.op("ReduceMax", [1], keepdims=0), softmax_average.SERIES_LIMIT
     for limit, points in softmax_average.rules(basis.shape[1]):
         rows = _where(widest.op("Greater", floor).op("And", widest.op("LessOrEqual", float(limit))))
-        average = _average_over(
-            mean.take(rows, 0), root.take(rows, 0), basis, sobol(basis.shape[1], points)[0]
-        )
+        average = _average_over(mean.take(rows, 0), root.take(rows, 0), basis, sobol(basis.shape[1], points)[0])
         proba, floor = proba.op("ScatterND", rows.new_axis(1), average), float(limit)
     return proba
 
@@ -172,9 +155,7 @@ def _with_draws(
     rest = cov.take(rows, 0) * draws.SLACK - along @ along.op("Transpose", perm=[0, 2, 1])
     root = along.op("Concat", _cholesky(rest, scores), axis=2)
     drawn = _average_over(mean.take(rows, 0), root, basis, predictor.draws.nodes)
-    return proba.op(
-        "ScatterND", rows.new_axis(1), drawn + (proba.take(rows, 0) - drawn) * draws.GAUSSIAN_SHARE
-    )
+    return proba.op("ScatterND", rows.new_axis(1), drawn + (proba.take(rows, 0) - drawn) * draws.GAUSSIAN_SHARE)
 
 
 def _average_over(mean: Value, root: Value, basis: Array, nodes: Array) -> Value:

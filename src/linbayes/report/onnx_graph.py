@@ -41,9 +41,7 @@ class Graph:
         return model
 
     def _constant(self, value: Any) -> str:
-        self.constants.append(
-            onnx.numpy_helper.from_array(np.asarray(value), f"/constant/{len(self.constants)}")
-        )
+        self.constants.append(onnx.numpy_helper.from_array(np.asarray(value), f"/constant/{len(self.constants)}"))
         return self.constants[-1].name
 
 

@@ -130,9 +130,7 @@ def giveaways(table: pl.DataFrame, target: pl.Series, classify: bool) -> list[st
         if not classify:
             return bool(np.mean(steps**2) < 0.01 * chance)
         boundaries = y.max() - y.min() if is_ordered else 0
-        return bool(
-            chance * len(steps) >= 10 and np.count_nonzero(steps) - boundaries < 0.05 * chance * len(steps)
-        )
+        return bool(chance * len(steps) >= 10 and np.count_nonzero(steps) - boundaries < 0.05 * chance * len(steps))
 
     return [column.name for column in table if gives_away(column)]
 

@@ -110,19 +110,11 @@ def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any
     if not hasattr(model, "coef_interval"):
         sizes = influences(model, take(rows, spread(np.shape(rows)[0], 300)), MOST_EFFECTS)
         axis = "typical pull on the log odds"
-        return {
-            "influences": sizes,
-            "chart": _figure(lambda ax: drawing.bars(ax, sizes, axis), _height(sizes)),
-        }
+        return {"influences": sizes, "chart": _figure(lambda ax: drawing.bars(ax, sizes, axis), _height(sizes))}
     found = strongest_effects(model, level, MOST_EFFECTS)
     axis = f"change in {drawing.score_name(model, target)}"
     chart = _figure(lambda ax: drawing.effects(ax, found, axis), _height(found))
-    return {
-        "effects": found,
-        "chart": chart,
-        "effect_count": np.size(model.coef_),
-        "is_flat": model.prior is None,
-    }
+    return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_), "is_flat": model.prior is None}
 
 
 def _columns(model: Any, overview: Overview | None, target: str) -> dict[str, Any]:
@@ -139,15 +131,9 @@ def _columns(model: Any, overview: Overview | None, target: str) -> dict[str, An
     *features, at_target = positions([*schema.names, target], sample.columns, loosely=True)[:-1].tolist()
     for column, at in zip(used, features, strict=False):
         column |= {"values_seen": describe(sample[:, at]), "missing": overview.missing[sample.columns[at]]}
-    others = [sample[:, at] for at in sorted(set(range(sample.width)) - {*features, at_target})][
-        :MOST_COLUMNS
-    ]
+    others = [sample[:, at] for at in sorted(set(range(sample.width)) - {*features, at_target})][:MOST_COLUMNS]
     unused = {column.name: _why_unused(column) for column in others}
-    leaks = (
-        []
-        if at_target < 0
-        else giveaways(sample[:, features], sample[:, at_target], schema.classes is not None)
-    )
+    leaks = [] if at_target < 0 else giveaways(sample[:, features], sample[:, at_target], schema.classes is not None)
     return content | {"unused": unused, "giveaways": leaks, "rows_given": overview.rows}
 
 

@@ -32,9 +32,7 @@ __all__ = [
 ]
 
 
-def coefficients(
-    model: Any, level: float = 0.95, *, most: int = 20, scaled: bool = True, ax: Axes = None
-) -> Axes:
+def coefficients(model: Any, level: float = 0.95, *, most: int = 20, scaled: bool = True, ax: Axes = None) -> Axes:
     """The `most` clearest coefficients and their intervals, per typical step in each column or per unit."""
     found = strongest_effects(model, level, most, scaled)
     score = drawing.score_name(model, model.schema_.target or "y")
@@ -88,20 +86,12 @@ def decision_regions(
     if hasattr(model, "sample_scores"):
         keys += drawing.hatching(ax, across, up, _in_doubt(model, grid, table, chosen, level), level)
     if section.truth is not None:
-        keys += drawing.class_points(
-            ax, section.values, section.codes(classes), classes, coloured=loss is None
-        )
+        keys += drawing.class_points(ax, section.values, section.codes(classes), classes, coloured=loss is None)
     return drawing.finished(ax, keys, *map(literal, section.names))
 
 
 def prediction_band(
-    model: Any,
-    X: Data,
-    y: Data = None,
-    *,
-    column: str | int | None = None,
-    level: float = 0.95,
-    ax: Axes = None,
+    model: Any, X: Data, y: Data = None, *, column: str | int | None = None, level: float = 0.95, ax: Axes = None
 ) -> Axes:
     """Predictions and their intervals along one numeric column, with the others at typical values.
 
@@ -118,16 +108,12 @@ def prediction_band(
     if hasattr(model, "predict_proba"):
         p, classes = model.predict_proba(grid), model.classes_
         shown = [1] if len(classes) == 2 else range(len(classes))
-        keys = [
-            drawing.band(ax, along, p[:, k], lower[:, k], upper[:, k], literal(classes[k])) for k in shown
-        ]
+        keys = [drawing.band(ax, along, p[:, k], lower[:, k], upper[:, k], literal(classes[k])) for k in shown]
         return drawing.finished(ax, keys, across, f"probability, with a {interval}")
     keys = [drawing.band(ax, along, model.predict(grid), lower, upper, f"prediction and {interval}")]
     if section.truth is not None:
         label = "observed" if section.table.width == 1 else "observed, less the other columns' effects"
-        keys.append(
-            ax.scatter(*section.values, section.adjusted_truth(model), s=9, c=drawing.GUIDE, label=label)
-        )
+        keys.append(ax.scatter(*section.values, section.adjusted_truth(model), s=9, c=drawing.GUIDE, label=label))
     return drawing.finished(ax, keys, across, literal(section.target))
 
 
@@ -165,10 +151,7 @@ def error_curve(error: Data, window: int = 100, *, label: str | None = None, ax:
     ax = _axes(ax)
     decibels = 10 * np.log10(np.where(mean > 0, mean, np.nan))
     ax.plot(
-        (np.arange(count) + 0.5) * window,
-        decibels,
-        color=drawing.colour(len(ax.lines)),
-        label=label and literal(label),
+        (np.arange(count) + 0.5) * window, decibels, color=drawing.colour(len(ax.lines)), label=label and literal(label)
     )
     ax.set(xlabel="sample", ylabel="error power, dB")
     if label:

@@ -86,9 +86,7 @@ class _ClassColumns:
     ) -> "_ClassColumns":
         Cap.check_loss(capacity, loss)
         if level is not None and not hasattr(model, "predict_interval"):
-            raise InputError(
-                "Only logistic regression gives intervals for probabilities. Leave out the level."
-            )
+            raise InputError("Only logistic regression gives intervals for probabilities. Leave out the level.")
         table = None if loss is None else LossTable.of(loss, model.classes_.tolist())
         cap = None if table is None else Cap.of(capacity, table)
         if table is None or cap is None or not is_streamed(X):
@@ -106,10 +104,7 @@ class _ClassColumns:
         if self.table is not None:
             risk = risks(p, self.table)
             chosen = self._choose(risk, start)
-            columns |= {
-                "decision": self.table.actions[chosen],
-                "expected_loss": risk[np.arange(len(p)), chosen],
-            }
+            columns |= {"decision": self.table.actions[chosen], "expected_loss": risk[np.arange(len(p)), chosen]}
         for prefix, values in ({"p": p} | self._bounds(X)).items():
             columns |= {f"{prefix}_{name}": values[:, at] for at, name in enumerate(classes.tolist())}
         return columns
@@ -147,9 +142,7 @@ class _QuantityColumns:
 def _series(name: str, values: Array) -> pl.Series:
     values = np.asarray(to_host(values))
     return (
-        pl.Series(name, values.tolist(), pl.String, strict=False)
-        if values.dtype == object
-        else pl.Series(name, values)
+        pl.Series(name, values.tolist(), pl.String, strict=False) if values.dtype == object else pl.Series(name, values)
     )
 
 

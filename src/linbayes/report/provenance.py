@@ -25,9 +25,7 @@ def _fits_alike(model: Any, X: Data, y: Data) -> bool:
     """A generative model's parameters are sums, so the same rows give the same ones again."""
     if names := model.schema_.names:
         X = only_columns(X, [*names, y] if isinstance(y, str) else list(names))
-    ours, theirs = (
-        m.summary().to_frame().select(pl.selectors.numeric()) for m in (model, clone(model).fit(X, y))
-    )
+    ours, theirs = (m.summary().to_frame().select(pl.selectors.numeric()) for m in (model, clone(model).fit(X, y)))
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-7, atol=1e-12, equal_nan=True)
 
 

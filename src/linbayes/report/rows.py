@@ -36,9 +36,7 @@ def map_batches(function: Callable[[Data], Result], X: Data, schema: Any = None)
             with progress.listening(lambda done, total: None):  # passes over one batch are no news
                 result = function(frame)
         except LinbayesError as error:
-            raise (
-                type(error)(f"In {origin}, counting from row {start:,}: {error}") if start else error
-            ) from None
+            raise (type(error)(f"In {origin}, counting from row {start:,}: {error}") if start else error) from None
         progress.report(done := done + frame.height, None)
         yield result
 

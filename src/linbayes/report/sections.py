@@ -35,9 +35,7 @@ class Section:
             y = target
         X, truth = split_target(X, y)
         dimensions = None if frame else np.ndim(X)
-        table = with_nulls(
-            as_table(np.reshape(X, (-1, 1)) if dimensions == 1 else X, schema and schema.column_names)
-        )
+        table = with_nulls(as_table(np.reshape(X, (-1, 1)) if dimensions == 1 else X, schema and schema.column_names))
         if schema and schema.names:
             table = table[:, find_columns(schema.names, table.columns)]
         return cls(table, _varying(table, columns, count), truth, target or "y", dimensions)
@@ -59,9 +57,7 @@ class Section:
 
     def ranges(self, points: int) -> list[Array]:
         ends = [(np.nanmin(values), np.nanmax(values)) for values in self.values]
-        return [
-            np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), points) for low, high in ends
-        ]
+        return [np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), points) for low, high in ends]
 
     def rows_at(self, *coordinates: Array) -> Data:
         typical = pl.DataFrame([_typical(column) for column in self.table])
@@ -75,18 +71,14 @@ class Section:
 
 
 def _varying(table: pl.DataFrame, columns: Sequence[str | int] | None, count: int) -> list[str]:
-    numeric = [
-        column.name for column in table if column.dtype.is_numeric() and column.drop_nulls().n_unique() > 1
-    ]
+    numeric = [column.name for column in table if column.dtype.is_numeric() and column.drop_nulls().n_unique() > 1]
     if columns is None:
         names = sorted(numeric, key=lambda name: table[name].n_unique() < 10)[:count]
     else:
         asked = [table.columns[c] if isinstance(c, int) and abs(c) < table.width else str(c) for c in columns]
         names = [table.columns[at] for at in find_columns(asked, table.columns)]
     if len(set(names)) != count or not set(names) <= set(numeric):
-        raise InputError(
-            f"This figure needs {count} of the model's numeric columns that vary; it has {numeric[:8]}."
-        )
+        raise InputError(f"This figure needs {count} of the model's numeric columns that vary; it has {numeric[:8]}.")
     return names
 
 

@@ -66,10 +66,7 @@ def read(path: FilePath, build: Callable[[str, Any], Model]) -> Model:
 
 def _manifest(archive: zipfile.ZipFile, name: str, size: int) -> dict[str, Any]:
     members = archive.infolist()
-    if (
-        any(m.compress_type != zipfile.ZIP_STORED for m in members)
-        or sum(m.file_size for m in members) > size
-    ):
+    if any(m.compress_type != zipfile.ZIP_STORED for m in members) or sum(m.file_size for m in members) > size:
         raise ValueError("it is compressed, or declares more bytes than it has")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != "linbayes" or manifest["version"] < 1:

@@ -81,8 +81,6 @@ def _record(kind: type, values: dict[str, Any]) -> Any:
     known = _FIELD_TYPES | RECORDS
     for field in dataclasses.fields(kind):
         names = [name.strip() for name in re.sub(r"\[.*]", "", str(field.type)).split("|")]
-        if known.keys() >= set(names) and not isinstance(
-            values[field.name], tuple(known[name] for name in names)
-        ):
+        if known.keys() >= set(names) and not isinstance(values[field.name], tuple(known[name] for name in names)):
             raise TypeError(f"{kind.__name__}.{field.name} is no {field.type}")
     return kind(**values)

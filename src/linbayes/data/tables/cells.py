@@ -12,9 +12,7 @@ from linbayes.core.errors import InputError, LinbayesWarning
 from linbayes.core.typing import Array
 from linbayes.data.tables.options import ReadOptions
 
-_TOTAL = re.compile(
-    r"\s*((grand )?totals?|totale|totaal|sum|summe|gesamt|итого|합계|총계|合计|合計)\W*", re.I
-)
+_TOTAL = re.compile(r"\s*((grand )?totals?|totale|totaal|sum|summe|gesamt|итого|합계|총계|合计|合計)\W*", re.I)
 
 
 @dataclass(frozen=True)
@@ -50,9 +48,7 @@ class Cells:
     frame: pl.DataFrame
     lines: Array
     separator: str | None = None
-    column: str = (
-        ""  # the one being read. Its cells go unnamed, as Polars takes a name like ^a$ for a pattern
-    )
+    column: str = ""  # the one being read. Its cells go unnamed, as Polars takes a name like ^a$ for a pattern
 
     def first(self, cells: pl.Series, where: pl.Series) -> tuple[str, int]:
         """Describe the first cell where `where` holds, and give its line."""
@@ -107,9 +103,7 @@ class Cells:
         """Notes fill only a row's first cell, and an empty line sets them apart."""
         for back in range(1, min(self.frame.height - 1, 20) if self.frame.width > 2 else 0):
             first, *rest = self.frame.row(-back)
-            if any(cell not in (None, "") for cell in rest) or not re.search(
-                r"\w[\s:].*[^\W\d]", str(first)[:200]
-            ):
+            if any(cell not in (None, "") for cell in rest) or not re.search(r"\w[\s:].*[^\W\d]", str(first)[:200]):
                 break
             above = "".join(map(str, self.frame.row(-back - 1)))
             if self.lines[-back] - self.lines[-back - 1] > 1 + above.count("\n"):
@@ -131,9 +125,7 @@ class Cells:
 
 def from_rows(rows: list[list[str | None]], names: list[str]) -> pl.DataFrame:
     columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pl.DataFrame(
-        {name: pl.Series(name, cells, pl.String) for name, cells in zip(names, columns, strict=True)}
-    )
+    return pl.DataFrame({name: pl.Series(name, cells, pl.String) for name, cells in zip(names, columns, strict=True)})
 
 
 def folded(text: str) -> str:

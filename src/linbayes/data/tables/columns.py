@@ -43,9 +43,7 @@ class Column:
             return cls("text", pl.String, is_told=True, as_labels=labels.Labels(set(map(str, wanted))))
         if isinstance(wanted, pl.DataType) or (isinstance(wanted, type) and issubclass(wanted, pl.DataType)):
             return cls(_kind(wanted), wanted, is_told=True) if wanted != pl.Null else cls()
-        raise InputError(
-            f"{wanted!r} is no column type. Use 'number', 'text', 'date', a Polars dtype or levels."
-        )
+        raise InputError(f"{wanted!r} is no column type. Use 'number', 'text', 'date', a Polars dtype or levels.")
 
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         if cells.dtype == pl.String:
@@ -148,9 +146,7 @@ class Column:
             remedy = f"Pass {option('text', batch.column)}."
             raise batch.error(text, coded, f"is a code, but earlier cells were read as numbers. {remedy}")
         if coded.sum() == 1 and text.drop_nulls().str.len_bytes().n_unique() > 1:
-            batch.warn(
-                text, coded, "is a code, so the column was read as text. If it is a number, correct it."
-            )
+            batch.warn(text, coded, "is a code, so the column was read as text. If it is a number, correct it.")
         return coded.any()
 
 
@@ -160,9 +156,7 @@ def _kind(dtype: Any) -> str:
 
 def _as_text(cells: pl.Series, batch: Cells) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Duration):
-        raise batch.origin.error(
-            f"column {batch.column!r} holds {cells.dtype}, which is not the type needed."
-        )
+        raise batch.origin.error(f"column {batch.column!r} holds {cells.dtype}, which is not the type needed.")
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 

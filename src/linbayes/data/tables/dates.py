@@ -53,9 +53,7 @@ class Dates:
         days = parts["date"].drop_nulls().unique(maintain_order=True)
         if self.day_first is None:
             self.day_first = _day_first(parts["date"], cells, batch)
-        dates = parts["date"].replace_strict(
-            days, _dates(days, self.day_first), default=None, return_dtype=pl.Date
-        )
+        dates = parts["date"].replace_strict(days, _dates(days, self.day_first), default=None, return_dtype=pl.Date)
         if parts["hour"].null_count() < len(cells):
             dates = dates.cast(pl.Datetime("us")) + _time_of_day(parts)
         return dates
@@ -93,8 +91,7 @@ def _dates(days: pl.Series, day_first: bool | None) -> pl.Series:
 
 def _time_of_day(parts: pl.DataFrame) -> pl.Series:
     hour, minute, second, zone_hour, zone_minute = (
-        pl.col(name).cast(pl.Float64).fill_null(0)
-        for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
+        pl.col(name).cast(pl.Float64).fill_null(0) for name in ("hour", "minute", "second", "zone_hour", "zone_minute")
     )
     clock = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
     zone = (60 * zone_hour + zone_minute) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)

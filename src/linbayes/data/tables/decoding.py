@@ -87,9 +87,7 @@ def _encoding(data: bytes, origin: Origin) -> str:
 
     stream = io.BytesIO(data)
     stretches = iter(lambda: stream.read(1 << 16) + stream.readline(), b"")
-    lines = (
-        line for some in stretches if not _is_ascii(some) for line in io.BytesIO(some) if not _is_ascii(line)
-    )
+    lines = (line for some in stretches if not _is_ascii(some) for line in io.BytesIO(some) if not _is_ascii(line))
     sample = b"".join(islice(lines, 500))
     guess = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     if (encoding := guess["encoding"]) is None:

@@ -179,9 +179,7 @@ def _occurrences(block: bytes, character: str, start: int) -> int:
 
 def _line_bounds(block: bytes) -> Array:
     """Where each line starts, and where the last one ends."""
-    ends = (
-        np.flatnonzero(part == ord("\n")) + (at * _STRETCH + 1) for at, part in enumerate(_stretches(block))
-    )
+    ends = (np.flatnonzero(part == ord("\n")) + (at * _STRETCH + 1) for at, part in enumerate(_stretches(block)))
     return np.concatenate([[0], *ends, *([] if block.endswith(b"\n") else [[len(block)]])])
 
 
@@ -195,9 +193,7 @@ def _has_leading_zero(block: bytes, separator: str) -> bool:
 
 
 def _has_spaced_quote(block: bytes) -> bool:
-    return any(
-        ((part[:-1] == ord(" ")) & (part[1:] == ord('"'))).any() for part in _stretches(block, overlap=1)
-    )
+    return any(((part[:-1] == ord(" ")) & (part[1:] == ord('"'))).any() for part in _stretches(block, overlap=1))
 
 
 def _count(frame: pl.DataFrame, character: str) -> pl.Series:

@@ -25,9 +25,7 @@ class Row:
     def filled(self) -> int:
         """An index column has no name, yet counts as named."""
         return (
-            len(self.cells)
-            - self.cells.count("")
-            + (len(self.cells) > 1 and not self.cells[0] and bool(self.cells[1]))
+            len(self.cells) - self.cells.count("") + (len(self.cells) > 1 and not self.cells[0] and bool(self.cells[1]))
         )
 
     @property

@@ -16,9 +16,7 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
     first_line, skipped = 1, set(origin.options.skip_lines)
     for block in blocks(file, size, origin):
         texts = decoded(block, first_line, origin).removesuffix("\n").split("\n")
-        kept = {
-            line: text for line, text in enumerate(texts, first_line) if text.strip() and line not in skipped
-        }
+        kept = {line: text for line, text in enumerate(texts, first_line) if text.strip() and line not in skipped}
         first_line += len(texts)
         if kept:
             frame = None if skipped else _regular(block, len(kept))
@@ -39,8 +37,7 @@ def _irregular(texts: dict[int, str], origin: Origin) -> pl.DataFrame:
     if not (names := list({name: None for record in records for name in record})):
         raise origin.error("its objects have no keys.")
     return from_rows(
-        [[_text(record.get(name)) for name in names] for record in records],
-        [str(_text(name)) for name in names],
+        [[_text(record.get(name)) for name in names] for record in records], [str(_text(name)) for name in names]
     )
 
 

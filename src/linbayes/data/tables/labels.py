@@ -24,11 +24,7 @@ def tidied(cells: pl.Series) -> pl.Series:
     """Without outer spaces or invisible marks, with one form for each accent, and null for nothing."""
     if not (cells.unique() if _has_few(cells) else cells).str.contains("^ | $|^$|[^ -~]").any():
         return cells
-    cells = (
-        cells.str.replace_all(_INVISIBLE, "")
-        .str.replace_all("[\u00a0\u202f]", " ")
-        .str.replace_all("\r\n", "\n")
-    )
+    cells = cells.str.replace_all(_INVISIBLE, "").str.replace_all("[\u00a0\u202f]", " ").str.replace_all("\r\n", "\n")
     cells = cells.str.strip_chars().str.normalize("NFC")
     return blanked(cells, cells == "")
 
@@ -75,15 +71,11 @@ class Labels:
                 changes[level] = usual
                 continue
             if usual != level and counts[level] * 20 < counts.get(usual, len(cells)):
-                batch.warn(
-                    cells, cells == level, f"differs from {usual!r} only in letter case, and was kept apart."
-                )
+                batch.warn(cells, cells == level, f"differs from {usual!r} only in letter case, and was kept apart.")
             self.levels.add(level)
         for level, usual in list(changes.items())[:1]:
             batch.warn(
-                cells,
-                cells == level,
-                f"was read as {usual!r}; {option('text', batch.column)} keeps spellings apart.",
+                cells, cells == level, f"was read as {usual!r}; {option('text', batch.column)} keeps spellings apart."
             )
         return cells.replace(changes) if changes else cells
 

@@ -26,9 +26,7 @@ PADDED = r"^0[0-9]+$"
 
 is_bare = re.compile(_BARE).fullmatch
 resembles = _DRESSED.fullmatch
-proves_decimal_point = re.compile(
-    r"(?![+-]?[1-9]\d{0,2}\.\d{3}$)-?\d*(\.\d+(e[+-]?\d+)?|\de-\d+)", re.I
-).fullmatch
+proves_decimal_point = re.compile(r"(?![+-]?[1-9]\d{0,2}\.\d{3}$)-?\d*(\.\d+(e[+-]?\d+)?|\de-\d+)", re.I).fullmatch
 
 
 @dataclass
@@ -62,11 +60,7 @@ class Numbers:
 
     def _undressed(self, cells: pl.Series) -> pl.Series:
         """With a plain minus sign in front, and without the column's currency or unit."""
-        text = (
-            cells.str.normalize("NFKC")
-            .str.replace_all("[−–]", "-")
-            .str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
-        )
+        text = cells.str.normalize("NFKC").str.replace_all("[−–]", "-").str.replace(r"^\((.+)\)$|^(.+)-$", "-$1$2")
         pattern = rf"{_CURRENCY}\s?|\s?{_CURRENCY}$|{_UNIT}$"
         units = text.str.extract(f"({pattern})").str.strip_chars().fill_null("")
         if self.unit is None:
@@ -103,9 +97,7 @@ def _decimal_mark(text: pl.Series, cells: pl.Series, batch: Cells) -> str | None
         raise batch.error(cells, unsure, f"may have a decimal mark or a thousands mark. {remedy}")
     if written == "." and "," in _marks_shown(batch):
         remedy = f"If that is wrong, pass {option('decimal', _OTHER[found])}."
-        batch.warn(
-            cells, unsure, f"was read with a {'decimal' if found == '.' else 'thousands'} point. {remedy}"
-        )
+        batch.warn(cells, unsure, f"was read with a {'decimal' if found == '.' else 'thousands'} point. {remedy}")
     return found
 
 

@@ -9,9 +9,7 @@ import polars as pl
 from linbayes.data.tables.cells import Cells, Origin
 
 
-def read(
-    file: BinaryIO, size: int, origin: Origin, select: Callable[[list[str]], list[str]]
-) -> Iterator[Cells]:
+def read(file: BinaryIO, size: int, origin: Origin, select: Callable[[list[str]], list[str]]) -> Iterator[Cells]:
     """Each batch is a query of its own, so that the pages it mapped are let go before the next."""
     table = pl.scan_parquet(file if origin.is_file else file.read(), hive_partitioning=False)
     table = table.select(pl.selectors.by_name(select(table.collect_schema().names())))

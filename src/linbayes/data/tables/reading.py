@@ -153,9 +153,7 @@ class _Table:
                 problem = "belongs to none of the earlier rows' columns."
                 raise replace(batch, column=name).error(cells[name], cells[name].is_not_null(), problem)
         absent = pl.repeat(None, batch.frame.height, eager=True)
-        columns = {
-            name: self._read(cells.get(name, absent), replace(batch, column=name)) for name in self.columns
-        }
+        columns = {name: self._read(cells.get(name, absent), replace(batch, column=name)) for name in self.columns}
         return pl.DataFrame([values.alias(self.renamed.get(name, name)) for name, values in columns.items()])
 
     def _read(self, cells: pl.Series, batch: Cells) -> pl.Series:
@@ -174,9 +172,7 @@ class _Table:
         for name in names:
             candidates = [name] if name in self.known else alike.pop(folded_name(name), [])
             if len(candidates) > 1:
-                raise self.origin.error(
-                    f"the columns {listed(sorted(candidates))} could each be {name!r}. Rename one."
-                )
+                raise self.origin.error(f"the columns {listed(sorted(candidates))} could each be {name!r}. Rename one.")
             if candidates:
                 found[name] = candidates[0]
             elif required:

@@ -89,9 +89,7 @@ def _sheet(book: Any, origin: Origin) -> Any:
         raise origin.error("the workbook is empty.")
     largest = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     if others := [sheet.name for sheet in sheets if sheet is not largest]:
-        origin.warn(
-            f"read the largest sheet, {largest.name!r}. For another, pass {option('sheet', others[0])}."
-        )
+        origin.warn(f"read the largest sheet, {largest.name!r}. For another, pass {option('sheet', others[0])}.")
     return largest
 
 
@@ -106,7 +104,5 @@ def _grid(book: Any, sheet: Any) -> pl.DataFrame:
     for text, value in zip(texts, values, strict=True):
         rounded = (text.cast(pl.Float64, strict=False) != value).fill_null(False)
         text = value.cast(pl.String).zip_with(rounded, text).alias(text.name)
-        columns.append(
-            text.str.strip_prefix("1899-12-31 ").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
-        )
+        columns.append(text.str.strip_prefix("1899-12-31 ").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
     return pl.DataFrame(columns)

@@ -55,9 +55,7 @@ def partitioned_lms(
             cursor[1] = newest = (cursor[1] - 1) % len(spectra)
             _place(line[done : done + frame], 0, scratch[0])
             copy(forward(scratch[0], scratch[1], twiddles), spectra[newest])
-            if adapt and _normalised_error(
-                weights, spectra, powers, pending, frame, levels, twiddles, scratch
-            ):
+            if adapt and _normalised_error(weights, spectra, powers, pending, frame, levels, twiddles, scratch):
                 _adapt(weights, spectra, newest, block, step, twiddles, scratch)
             _look_ahead(weights, spectra, newest, ahead, frame, twiddles, scratch)
 

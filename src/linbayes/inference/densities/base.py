@@ -157,6 +157,4 @@ def kernels() -> Any:
 def on_host(block: Block) -> Block:
     if not on_device(block.numbers):
         return block
-    return replace(
-        block, numbers=to_host(block.numbers), target=to_host(block.target), weight=to_host(block.weight)
-    )
+    return replace(block, numbers=to_host(block.numbers), target=to_host(block.target), weight=to_host(block.weight))

@@ -77,9 +77,7 @@ class Levels:
             own = base.labels_of(block)[rows]
             logs, seen = self.shares.log_without(codes[rows], own, held[rows], held[rows])
             log[:, rows], unseen[rows] = logs * seen, ~seen
-        return Evidence(
-            log, self.entropy * present, self.variance * present, self.shares.unseen_surprise * unseen
-        )
+        return Evidence(log, self.entropy * present, self.variance * present, self.shares.unseen_surprise * unseen)
 
     def _is_unseen(self, block: Block, codes: Array) -> Array:
         return codes == UNSEEN
@@ -164,11 +162,7 @@ def _tally(block: Block, at: int) -> Tally:
 
 def _suits_slots(block: Block, columns: Array) -> bool:
     is_numeric = not block.is_sparse and block.schema.levels.keys().isdisjoint(columns.tolist())
-    return (
-        is_numeric
-        and base.is_large(block.numbers)
-        and len(columns) * base.class_count(block) <= _MOST_SLOT_TABLES
-    )
+    return is_numeric and base.is_large(block.numbers) and len(columns) * base.class_count(block) <= _MOST_SLOT_TABLES
 
 
 def _slot_counts(block: Block, columns: Array) -> Array | None:

@@ -98,9 +98,7 @@ def slot_scores(x: Array, table: Array, scores: Array) -> None:
 
 
 @kernel
-def add_sparse_rows(
-    data: Array, indices: Array, indptr: Array, rows: Array, weight: Array, sums: Array
-) -> None:
+def add_sparse_rows(data: Array, indices: Array, indptr: Array, rows: Array, weight: Array, sums: Array) -> None:
     for place, i in enumerate(rows):
         w, later = weight[i], rows[min(place + 4, len(rows) - 1)]
         for at in range(indptr[later], min(indptr[later + 1], indptr[later] + 256), 8):

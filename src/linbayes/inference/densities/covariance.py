@@ -53,12 +53,7 @@ def _strength(eigenvalues: Array, freedom: float) -> float:
     m = _STRENGTHS[max(width, 1) >= _STRENGTHS, None]
     before = (m + width + 1) / 2
     after, steps = before + freedom / 2, np.arange(width) / 2
-    terms = (
-        gammaln(after - steps)
-        - gammaln(before - steps)
-        + before * np.log(m)
-        - after * np.log(m + eigenvalues)
-    )
+    terms = gammaln(after - steps) - gammaln(before - steps) + before * np.log(m) - after * np.log(m + eigenvalues)
     return float(m[terms.sum(axis=1).argmax(), 0])
 
 

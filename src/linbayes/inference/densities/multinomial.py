@@ -123,9 +123,7 @@ def counts_of(block: Block, columns: Array) -> Array:
             f"{cells[first]:g} in {block.where(rows[first])}, which is no count. "
             'Give it another kind in features, such as "gaussian".'
         )
-    return (
-        sparse.csr_array((np.nan_to_num(cells), (rows, at)), x.shape) if block.is_sparse else np.nan_to_num(x)
-    )
+    return sparse.csr_array((np.nan_to_num(cells), (rows, at)), x.shape) if block.is_sparse else np.nan_to_num(x)
 
 
 def are_counts(cells: Array, whole: bool) -> bool:

@@ -79,9 +79,7 @@ class Multivariate(Density):
         self.echo = np.array([0 if self.pooled else each.imagined / shared.rows for each in self.covariances])
         self.widening = 1 + has_prior * ratio(1, self.count[:, None], 1)  # for the doubt about the mean
 
-    def _covariances(
-        self, scatter: ClassScatter, sd: Array, schema: Schema
-    ) -> tuple[Covariance, list[Covariance]]:
+    def _covariances(self, scatter: ClassScatter, sd: Array, schema: Schema) -> tuple[Covariance, list[Covariance]]:
         """The pooled covariance, and those that the classes use."""
         products = scatter.products[:, self.varies][:, :, self.varies] / np.outer(sd, sd)
         rows, freedom = self.count, np.maximum(self.count - 1, 0)
@@ -101,9 +99,7 @@ class Multivariate(Density):
                 return Covariance.posterior(product, freedom[k], shared.matrix)
             return Covariance.likeliest(product, rows[k], names, f"of class '{label}'") if rows[k] else shared
 
-        return shared, [shared] if self.pooled else [
-            own(*each) for each in enumerate(np.asarray(schema.classes))
-        ]
+        return shared, [shared] if self.pooled else [own(*each) for each in enumerate(np.asarray(schema.classes))]
 
     def _groups(self) -> Iterator[tuple[Metric, slice]]:
         """Each metric, and the classes that it serves."""

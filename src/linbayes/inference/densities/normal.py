@@ -76,14 +76,10 @@ class ClassMoments:
         share = ratio(other.count, count)
         gap = np.where((self.count > 0) & (other.count > 0), other.mean - self.mean, 0)
         mean = np.where(share < 0.5, self.mean + share * gap, other.mean - ratio(self.count, count) * gap)
-        return ClassMoments(
-            self.columns, count, mean, self.squares + other.squares + self.count * share * gap**2
-        )
+        return ClassMoments(self.columns, count, mean, self.squares + other.squares + self.count * share * gap**2)
 
     def grown(self, growth: Growth, columns: Array) -> ClassMoments:
-        tables = (
-            growth.table(table, self.columns, columns) for table in (self.count, self.mean, self.squares)
-        )
+        tables = (growth.table(table, self.columns, columns) for table in (self.count, self.mean, self.squares))
         return ClassMoments(columns, *tables)
 
     def overall(self) -> tuple[Array, Array]:
@@ -147,9 +143,7 @@ class Normals(Density):
             scores = self._compiled(base.numbers_of(block, self.columns))
             if np.isfinite(scores).all():
                 return scores
-        return np.hstack(
-            [self._plain(base.finite_floats(piece, self.columns)) for piece in base.pieces(block)]
-        )
+        return np.hstack([self._plain(base.finite_floats(piece, self.columns)) for piece in base.pieces(block)])
 
     def _compiled(self, x: Array) -> Array:
         scores = np.empty((len(self.mean), len(x)))

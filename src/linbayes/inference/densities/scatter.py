@@ -71,9 +71,7 @@ class ClassScatter:
         moments = ClassMoments(columns, count, mean, squares)
         if holes is None:
             return cls(moments, products)
-        return cls(
-            moments, products, np.where(np.isnan(holes[0]), count[:, None], holes[0]), np.nan_to_num(holes[1])
-        )
+        return cls(moments, products, np.where(np.isnan(holes[0]), count[:, None], holes[0]), np.nan_to_num(holes[1]))
 
     def __add__(self, other: Self) -> Self:
         moments = self.moments + other.moments
@@ -152,9 +150,7 @@ def _filled_products(x: Array, rows: Array, weight: Array | None) -> tuple[Array
     origin = xp.take_along_axis(xp.where(is_missing, zeros, cells), heaviest, axis=0)
     deviations = xp.where(is_missing, zeros, cells - origin)
     weighted = (deviations * w).T
-    products, pairs, drift = map(
-        to_host, (weighted @ deviations, (present * w).T @ present, weighted @ present)
-    )
+    products, pairs, drift = map(to_host, (weighted @ deviations, (present * w).T @ present, weighted @ present))
     shift = ratio(np.diag(drift), np.diag(pairs))
     change, drift = _recentred(pairs, drift, -shift)
     return to_host(origin)[0] + shift, products + change, pairs, drift

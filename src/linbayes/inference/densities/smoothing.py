@@ -38,9 +38,7 @@ class MEstimate:
 def checked_smoothing(smoothing: Any) -> float | MEstimate:
     amount = smoothing.c if isinstance(smoothing, MEstimate) else smoothing
     if not (isinstance(amount, Real) and 0 <= float(amount) < np.inf):
-        raise InputError(
-            f"smoothing must be a number of at least 0, or an MEstimate of one; got {smoothing!r}."
-        )
+        raise InputError(f"smoothing must be a number of at least 0, or an MEstimate of one; got {smoothing!r}.")
     return smoothing if isinstance(smoothing, MEstimate) else float(amount)
 
 

@@ -44,9 +44,7 @@ class Tally:
             return Tally(self.keys, self.counts + other.counts)
         keys = np.sort(np.concatenate([self.keys, other.keys]), kind="stable")  # merges the two sorted runs
         keys = keys[np.append(True, keys[1:] != keys[:-1])]
-        return Tally(
-            keys, widened(self.counts, self.keys, keys, 1) + widened(other.counts, other.keys, keys, 1)
-        )
+        return Tally(keys, widened(self.counts, self.keys, keys, 1) + widened(other.counts, other.keys, keys, 1))
 
     def regrouped(self, keys: Array) -> Tally:
         """With new keys in the same order, adding up the neighbours that now share one."""

@@ -51,9 +51,7 @@ class Documents:
         pairs = runs.select("row", pl.col("run").str.extract_all("..").alias("token"))
         shifted = runs.select("row", pl.col("run").str.slice(1).str.extract_all("..").alias("token"))
         singles = runs.select("row", token.str.extract_all("."))
-        frame = pl.concat(
-            [frame.filter(~is_joined), *(f.explode("token") for f in (singles, pairs, shifted))]
-        )
+        frame = pl.concat([frame.filter(~is_joined), *(f.explode("token") for f in (singles, pairs, shifted))])
         words = frame["token"].unique().sort()
         codes = frame["token"].cast(pl.Enum(words)).to_physical().to_numpy().astype(np.int32)
         cells = (np.ones(len(codes)), (frame["row"].to_numpy().astype(np.int32), codes))
