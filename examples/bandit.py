@@ -10,10 +10,8 @@ arms = [lb.BayesianLogisticRegression(prior=lb.Normal(2), inference="laplace") f
 regrets = []
 for turn in range(600):
     context = random.normal(size=(1, 2))
-    if turn < len(arms):
-        choice = turn
-    else:
-        choice = np.argmax([arm.sample_scores(context, 1, random).item() for arm in arms])
+    draws = [arm.sample_scores(context, 1, random).item() for arm in arms] if turn >= len(arms) else None
+    choice = turn if draws is None else np.argmax(draws)  # each arm is played once before any is judged
     chances = 1 / (1 + np.exp(-tastes @ context[0]))
     arms[choice].partial_fit(context, [random.random() < chances[choice]], classes=[False, True])
     regrets.append(chances.max() - chances[choice])

@@ -24,7 +24,7 @@ def separation_error(design: Design, moves: Array) -> SeparationError:
     """`moves` is how far each coefficient's step to infinity moves a score."""
     size = abs(moves).reshape(-1, design.size).max(axis=0)
     size[design.constant] = 0
-    features = [feature for feature in np.argsort(-size) if size[feature] > 0.25 * size.max()]
+    features = [feature for feature in np.argsort(-size) if size[feature] > max(0.25 * size.max(), 1e-3)]
     names = dict.fromkeys(design.schema.name(design.column_of[feature]) for feature in features)
     return SeparationError(
         f"Separation: some rows are predicted perfectly by {listed(names, 20) or 'the intercept'}, so with "
