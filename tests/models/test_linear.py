@@ -56,17 +56,14 @@ def test_posteriordb(reference, name):
     expected = json.loads((reference / f"posteriordb/{name}.json").read_text())
     table = pd.read_csv(reference / "posteriordb" / expected["data"])
     X = np.column_stack([table.eval(term) for term in expected["terms"] if term != "1"]).astype(float)
-    sd = {"sblrc-blr": 10, "kilpisjarvi_mod-kilpisjarvi": 1 / 30}.get(name, 1e6)
-    model = Model(lb.Normal(sd), fit_intercept="1" in expected["terms"]).fit(X, table.eval(expected["response"]))
-    # The reference's intercept for kilpisjarvi has a normal prior, which ours cannot state: it is 5% narrower.
-    count = len(expected["terms"])
-    mean, sds = (
-        np.append(*pair)[-count:] for pair in [(model.intercept_, model.coef_), (model.intercept_sd_, model.coef_sd_)]
-    )
-    if name.startswith("kilpisjarvi"):
-        ones = np.column_stack([np.ones(len(X)), X])
-        model = Model(lb.Normal([100, sd], [9.31290322580645, 0]), fit_intercept=False).fit(ones, table["y"])
-        mean, sds = model.coef_, model.coef_sd_
+    y, intercept = table.eval(expected["response"]), "1" in expected["terms"]
+    prior = lb.Normal(10 if name == "sblrc-blr" else 1e6)
+    if name.startswith("kilpisjarvi"):  # its intercept has a normal prior, so it goes in as a column of ones
+        X, intercept = np.column_stack([np.ones(len(X)), X]), False
+        prior = lb.Normal([100, 1 / 30], [9.31290322580645, 0])
+    model, count = Model(prior, fit_intercept=intercept).fit(X, y), len(expected["terms"])
+    mean = np.append(model.intercept_, model.coef_)[-count:]
+    sds = np.append(model.intercept_sd_, model.coef_sd_)[-count:]
     assert abs((mean - expected["mean"][:-1]) / expected["sd"][:-1]).max() < 0.1
     assert_allclose(sds, expected["sd"][:-1], rtol=0.05)
 

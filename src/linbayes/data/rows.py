@@ -147,6 +147,13 @@ def pair_index(scores: int) -> Array:
     return index
 
 
+def by_pair(cov: Array, scores: int) -> Array:
+    """A covariance of all coefficients as one symmetric matrix for each pair of scores, as `forms` takes them."""
+    first, second = pairs(scores)
+    blocks = cov.reshape((scores, len(cov) // scores) * 2)[first, :, second, :]
+    return (blocks + blocks.mT) / 2
+
+
 def _is_by_row(dense: Array) -> bool:
     return isinstance(dense, np.ndarray) and dense.strides[0] < dense.strides[1]
 

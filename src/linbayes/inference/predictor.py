@@ -17,7 +17,7 @@ from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
-from linbayes.data.rows import Rows, pair_index, pairs
+from linbayes.data.rows import Rows, by_pair, pair_index, pairs
 from linbayes.inference.draws import Draws
 
 
@@ -61,8 +61,7 @@ class Predictor:
         design, (first, second) = self.design, pairs(self.scores)
         if self.gaussian.is_diagonal:
             return design.extend(self.gaussian.factor.reshape(self.scores, -1) ** 2, 2) + self.unseen_variance
-        cov = self.gaussian.cov.reshape((self.scores, design.size) * 2)[first, :, second, :]
-        cov = design.extend(design.extend(cov + cov.mT).mT) / 2
+        cov = design.extend(design.extend(by_pair(self.gaussian.cov, self.scores)).mT)
         each = np.arange(cov.shape[1])
         cov[np.flatnonzero(first == second)[:, None], each, each] += self.unseen_variance
         return np.ascontiguousarray(cov)

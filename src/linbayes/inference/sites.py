@@ -14,7 +14,7 @@ from linbayes.core.gaussian import Gaussian
 from linbayes.core.summary import Quadratic
 from linbayes.core.typing import Array
 from linbayes.data.block import Block, joined
-from linbayes.data.rows import Rows, pair_index, pairs
+from linbayes.data.rows import Rows, by_pair, pair_index, pairs
 from linbayes.inference import cubature
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.problem import quadratic_of
@@ -34,10 +34,7 @@ class Scores:
 
     @cached_property
     def cov(self) -> Array:
-        """(pairs of scores, features, features), each made symmetric."""
-        first, second = pairs(self.count)
-        cov = self.gaussian.cov.reshape(self.coef.shape * 2)[first, :, second, :]
-        return (cov + cov.mT) / 2
+        return by_pair(self.gaussian.cov, self.count)
 
     @cached_property
     def alike(self) -> tuple[Array, Array]:

@@ -40,8 +40,8 @@ class Generalised(Regression):
     ) -> Self:
         if not (isinstance(self.inference, str) and self.inference in ("auto", "laplace")):
             raise InputError(f'inference must be "auto" or "laplace"; got {self.inference!r}.')
-        if last is not None and last.has_offset and offset is None:
-            raise InputError("The model was fitted with an offset. Pass one here too.")
+        if last is not None:
+            last.check_offset(offset)
         with serial_blas():
             blocks, census, kept = self._read(last, X, y, weight, classes, offset)
             survey = Survey(census, *blocks.fold(measure))

@@ -56,8 +56,7 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
         """R², the share of the counts' variance that the predictions explain."""
-        if self._fitted.has_offset and offset is None:
-            raise InputError("The model was fitted with an offset. Pass one here too.")
+        self._fitted.check_offset(offset)
         return self._score("r2_score", X, y, sample_weight, offset)
 
     def _predict_block(self, block: Block) -> Array:

@@ -52,6 +52,10 @@ class RegressionFit:
     def schema(self) -> Schema:
         return self.design.schema
 
+    def check_offset(self, offset: Data) -> None:
+        if self.has_offset and offset is None:
+            raise InputError("The model was fitted with an offset. Pass one here too.")
+
     @cached_property
     def coefficients(self) -> Coefficients:
         return Coefficients(self.posterior, Contrasts(self.design), self.basis)
