@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy.linalg import lapack, solve_triangular
 from scipy.special import ndtri
 
 from linbayes.core.errors import InputError
+from linbayes.core.pool import interruptibly
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array, Seed
 
@@ -53,6 +54,17 @@ class Gaussian:
         """From any matrix with cov = root rootᵀ and no fewer columns than rows, without squaring it."""
         factor = upper_root(root.T).T
         return cls(mean, factor * np.where(np.diag(factor) < 0, -1, 1), names)
+
+    @classmethod
+    def from_subspace(cls, mean: Array, root: Array, sd: Array, axes: Array) -> Gaussian:
+        """cov = root rootᵀ + D (I − axes axesᵀ) D, for D = diag(sd) and a few orthonormal columns of `axes`."""
+        scaled = sd[:, None] * axes
+        cov = np.hstack([root, scaled]) @ np.hstack([root, -scaled]).T
+        cov.flat[:: len(cov) + 1] += sd**2
+        upper, failed = lapack.dpotrf(cov.T, overwrite_a=True)
+        if not failed and (np.diag(upper) >= 1e-3 * sd).all():  # or the difference has lost too many digits
+            return cls(mean, upper.T)
+        return cls.from_root(mean, np.hstack([root, np.diag(sd) - scaled @ axes.T]))
 
     @property
     def is_diagonal(self) -> bool:
@@ -106,4 +118,4 @@ def tail(level: float) -> float:
 
 def upper_root(matrix: Array) -> Array:
     """The upper triangular R with RᵀR = matrixᵀ matrix, by QR."""
-    return np.linalg.qr(matrix, mode="r")
+    return interruptibly(partial(np.linalg.qr, mode="r"), matrix)

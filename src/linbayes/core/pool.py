@@ -17,6 +17,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _NAME = "linbayes"
+_LONG = 1 << 19  # cells
 
 
 def thread_count() -> int:
@@ -47,6 +48,13 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         finally:
             for future in pending:
                 future.cancel()
+
+
+def interruptibly(factorise: Callable[[Any], Result], matrix: Any) -> Result:
+    """Python sees Ctrl-C only between calls of LAPACK, so a long one runs on the pool while this thread waits."""
+    if matrix.size < _LONG or threading.current_thread() is not threading.main_thread():
+        return factorise(matrix)
+    return _executor(thread_count()).submit(factorise, matrix).result()
 
 
 class _Blas:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import gammaln
 
 from linbayes.core.errors import IdentifiabilityError
 from linbayes.core.gaussian import Gaussian, upper_root
+from linbayes.core.pool import interruptibly
 from linbayes.core.typing import Array
 from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
@@ -18,13 +20,14 @@ from linbayes.inference.identifiability import refuse_aliasing
 from linbayes.inference.noise import Noise
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.roots import Root
-from linbayes.inference.scales import HELD, Prior
+from linbayes.inference.scales import HELD, Prior, shared_ratio
 
 # The prior of the noise's sd, in units of the target's, is an even mixture of two gammas (shape, rate): one nearly
 # Jeffreys', for precise data, and one around 1, without which a few rows and a shrunken fit understate the noise.
 _NOISE_PRIOR = ((0.1, 0.25), (1.5, 0.75))
 _LEAST_NOISE, _MOST_NOISE = 1e-13, 100
 _GRID = 96
+_MANY = 100  # coefficients
 
 
 class _Spectrum(NamedTuple):
@@ -66,7 +69,7 @@ class Conjugate:
         upper = np.vstack([upper, np.zeros((max(count + 1 - len(upper), 0), upper.shape[1]))])
         head, self.beside, self.below = upper[:count, :count], upper[:count, count:], upper[count:, count:]
         if count > self.design.intercept:
-            _, values, vectors = np.linalg.svd(head / (np.linalg.norm(head, axis=0) + 1e-300))
+            _, values, vectors = interruptibly(np.linalg.svd, head / (np.linalg.norm(head, axis=0) + 1e-300))
             refuse_aliasing(self.design, self.flat, vectors[values < 1e-12])
         self.inverse = lapack.dtrtri(head)[0] if count else head
         self.log_volume = float(np.log(abs(np.diag(head))).sum())
@@ -84,47 +87,72 @@ class Conjugate:
 
     def posterior(self, prior: Prior) -> Posterior:
         spectrum = self._spectrum(prior)
-        mixture, vectors, size = self._mixture(spectrum), spectrum.vectors, self.design.size
-        noise, method = (mixture.noise, "exact, with the noise " + ("known" if self.noise_sd else "integrated out"))
+        mixture = self._mixture(spectrum)
+        noise, method = mixture.noise, "exact, with the noise " + ("known" if self.noise_sd else "integrated out")
         if prior.name == "flat" and not self.noise_sd:
             noise, method = self._classical(spectrum.rest), "least squares, with Student's t"
-        spread = vectors.T * np.sqrt(mixture.kept)
-        if len(vectors) < len(self.proper):  # the directions that only the prior constrains
-            spread = np.eye(len(self.proper)) - (vectors.T - spread) @ vectors
-        slopes = spectrum.sd * (mixture.mean @ vectors)
-        spread = spectrum.sd[:, None] * np.hstack([spread, (mixture.wander @ vectors).T])
-        mean, root = prior.mean.copy(), np.zeros((size, size + spread.shape[1]))
+        slopes, mean = spectrum.sd * (mixture.mean @ spectrum.vectors), prior.mean.copy()
         mean[self.proper] += slopes
         mean[self.flat] += self.inverse @ (self.beside[:, -1] - self.beside[:, :-1] @ slopes)
         mean[self.design.constant] += self.root.origin
-        root[self.proper, size:] = spread
-        root[self.flat, size:] = -self.inverse @ self.beside[:, :-1] @ spread
-        root[np.ix_(self.flat, self.flat)] = np.sqrt(noise.variance) * self.inverse
-        held = np.flatnonzero(prior.sd <= HELD)
-        root[held, held] = HELD
-        return Posterior(Gaussian.from_root(mean, root[:, root.any(axis=0)]), mixture.log_evidence, method, noise=noise)
+        gaussian = self._gaussian(mean, prior, spectrum, mixture, noise.variance)
+        return Posterior(gaussian, mixture.log_evidence, method, noise=noise)
+
+    def _gaussian(self, mean: Array, prior: Prior, spectrum: _Spectrum, mixture: _Mixture, variance: float) -> Gaussian:
+        """The flat coefficients follow the others, so the directions that they follow are made axes too."""
+        sd, axes, count = spectrum.sd, spectrum.vectors.T, len(self.flat)
+        if len(sd) > (known := axes.shape[1]):
+            axes = np.hstack([axes, np.linalg.qr(np.hstack([axes, (self.beside[:, :-1] * sd).T]))[0][:, known:]])
+        kept = np.append(mixture.kept, np.ones(axes.shape[1] - known))
+        spread = sd[:, None] * np.hstack([axes * np.sqrt(kept), (mixture.wander @ spectrum.vectors).T])
+        root = np.zeros((len(mean), count + spread.shape[1]))
+        root[self.proper, count:] = spread
+        root[self.flat] = self.inverse @ np.hstack([np.sqrt(variance) * np.eye(count), -self.beside[:, :-1] @ spread])
+        if len(sd) == axes.shape[1]:
+            held = np.zeros((len(mean), np.count_nonzero(prior.sd <= HELD)))
+            held[prior.sd <= HELD] = HELD * np.eye(held.shape[1])
+            return Gaussian.from_root(mean, np.hstack([root, held]))
+        placed = np.zeros((len(mean), axes.shape[1]))
+        placed[self.proper] = axes
+        return Gaussian.from_subspace(mean, root, np.where(prior.sd < np.inf, prior.sd, 0), placed)
 
     def _spectrum(self, prior: Prior) -> _Spectrum:
         sd, last = prior.sd[self.proper], self.spectrum
-        if last is not None and len(sd) and np.ptp(ratio := sd / last.sd) < 1e-12 * ratio[0]:
-            return last._replace(sd=sd, values=last.values * ratio[0])  # a shared scale turns nothing
+        if last is not None and (ratio := shared_ratio(sd, last.sd)):
+            return last._replace(sd=sd, values=last.values * ratio)  # a shared scale turns nothing
+        self.spectrum = self._by_eigenvalues(sd) or self._by_singular_values(sd)
+        return self.spectrum
+
+    def _by_eigenvalues(self, sd: Array) -> _Spectrum | None:
+        """Twice as quick, but squares the matrix. None if its rounding would show beside the noise."""
+        scaled, target = self.below[:, :-1] * sd, self.below[:, -1]
+        if not _MANY <= len(sd) < len(scaled):
+            return None
+        gram, noise = scaled.T @ scaled, min(target[-1] ** 2 / self.rows, (self.noise_sd or np.inf) ** 2)
+        if np.linalg.norm(gram) > 1e8 * noise:
+            return None
+        squares, vectors = interruptibly(np.linalg.eigh, gram)
+        is_real = squares > 1e-14 * squares[-1]
+        inverse = is_real / np.sqrt(np.where(is_real, squares, 1))
+        along = target @ scaled @ vectors * inverse
+        errors = target - scaled @ (vectors @ (along * inverse))
+        return _Spectrum(sd, squares * inverse, vectors.T, along, float(errors @ errors))
+
+    def _by_singular_values(self, sd: Array) -> _Spectrum:
         scaled, target = self.below[:, :-1] * sd, self.below[:, -1]
         lengths = np.linalg.norm(self.root.matrix[:, self.proper], axis=0) * sd
         order = np.argsort(-lengths, kind="stable")  # keeps small singular values accurate
-        left, values, vectors = np.linalg.svd(scaled[:, order], full_matrices=False)
+        left, values, vectors = interruptibly(partial(np.linalg.svd, full_matrices=False), scaled[:, order])
         values[values < 1e-14 * (abs(vectors) @ lengths[order])] = 0  # rounding, not data
         along = target @ left
-        rest = float(((target - left @ along) ** 2).sum())
-        self.spectrum = _Spectrum(sd, values, vectors[:, np.argsort(order)], along, rest)
-        return self.spectrum
+        return _Spectrum(sd, values, vectors[:, np.argsort(order)], along, float(((target - left @ along) ** 2).sum()))
 
     def _log_likelihood(self, spectrum: _Spectrum, variances: Array) -> Array:
         """ln p(y | σ²), the coefficients integrated out."""
         totals = variances[:, None] + spectrum.values**2
         misfit = spectrum.rest / variances + (spectrum.target**2 / totals).sum(axis=1)
-        volume = (self.rows - len(self.flat)) * np.log(2 * np.pi * variances) + np.log(totals / variances[:, None]).sum(
-            axis=1
-        )
+        volume = (self.rows - len(self.flat)) * np.log(2 * np.pi * variances)
+        volume += np.log(totals / variances[:, None]).sum(axis=1)
         return -(misfit + volume) / 2 - self.log_volume
 
     def _noise_grid(self, spectrum: _Spectrum) -> tuple[Array, Array]:

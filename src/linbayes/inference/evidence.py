@@ -8,6 +8,7 @@ from scipy.special import wrightomega
 
 from linbayes.core.typing import Array
 from linbayes.data.design import Design
+from linbayes.data.moments import Survey
 from linbayes.inference.scales import HELD, WEAK, Prior
 
 Solver = Callable[[Prior], tuple[Array, Array]]  # the posterior's means and variances under a prior
@@ -17,13 +18,20 @@ _COLUMN_SPREAD = 2.0  # of ln(a column's scale), about the shared one
 _TOLERANCE = 0.01
 
 
-def tuned(prior: Prior, design: Design, solve: Solver) -> Prior:
+def first_guess(survey: Survey) -> float:
+    """ln(scale) that gives a row's score an sd of at most 2. Modes under far wider priors are slow to find."""
+    columns = survey.columns
+    in_a_row = np.count_nonzero(2 * columns.nonzero >= columns.weight) + len(survey.census.levels)
+    return float(-np.log(max(in_a_row / 4, 1)) / 2)
+
+
+def tuned(prior: Prior, design: Design, solve: Solver, guess: float = 0.0) -> Prior:
     """The prior itself, unless it is "evidence" or "ard"."""
     scaled = (prior.sd > HELD) & (np.arange(design.size) != design.constant)
     if prior.name not in ("evidence", "ard") or not scaled.any():
         return prior
     unit = replace(prior, sd=np.where(scaled, prior.sd / WEAK, prior.sd))
-    shared, scales = _maximise(unit, scaled, np.zeros(scaled.sum(), int), _SHARED_SPREAD, solve)
+    shared, scales = _maximise(unit, scaled, np.zeros(scaled.sum(), int), _SHARED_SPREAD, solve, guess)
     shared = replace(shared, scale=float(scales[0]))
     if prior.name == "evidence":
         return shared
@@ -31,7 +39,9 @@ def tuned(prior: Prior, design: Design, solve: Solver) -> Prior:
     return _maximise(shared, scaled, columns, _COLUMN_SPREAD, solve)[0]
 
 
-def _maximise(base: Prior, scaled: Array, groups: Array, spread: float, solve: Solver) -> tuple[Prior, Array]:
+def _maximise(
+    base: Prior, scaled: Array, groups: Array, spread: float, solve: Solver, guess: float = 0.0
+) -> tuple[Prior, Array]:
     """MacKay's fixed point for u = ln(scale) of each group, with the hyperprior u ~ N(0, spread²).
 
     At the optimum Σ (mean / sd)² = γ + u / spread², where γ = Σ (1 − variance / sd²) counts the coefficients
@@ -43,7 +53,7 @@ def _maximise(base: Prior, scaled: Array, groups: Array, spread: float, solve: S
         sd[scaled] *= np.exp(u)[groups]
         return replace(base, sd=sd)
 
-    u, last, twice = np.zeros(groups.max() + 1), None, 2 * spread**2
+    u, last, twice = np.full(groups.max() + 1, guess), None, 2 * spread**2
     for _ in range(60):
         prior = at(u)
         mean, variance = (each.reshape(base.scores, -1)[:, scaled] for each in solve(prior))

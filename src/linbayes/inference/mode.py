@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 
 from linbayes.core.errors import ConvergenceError, IdentifiabilityError
 from linbayes.core.gaussian import Gaussian
+from linbayes.core.pool import interruptibly
 from linbayes.core.summary import Quadratic
 from linbayes.core.typing import Array
 from linbayes.inference.identifiability import refuse_aliasing, separation_error
@@ -27,7 +28,7 @@ EXACT = 1e-7
 ROUGH = 0.1
 _NAMED = 1e-4  # a named prior's posterior has no classical counterpart to match digit for digit
 _LARGE = 4e-3
-_MANY = 250
+_MANY = 100  # coefficients, from which one Hessian costs as much as many gradients
 
 
 class _Joint(NamedTuple):
@@ -39,19 +40,24 @@ class _Joint(NamedTuple):
     likelihood: Quadratic
 
 
-def approach(problem: Problem, prior: Prior, start: Array) -> tuple[Array, float]:
+def approach(problem: Problem, prior: Prior, rough: bool) -> tuple[Array, float]:
     """A point from which few exact Hessians remain, and the tolerance that the problem's size deserves."""
-    tolerance = EXACT if prior.name == "flat" else _LARGE  # classical errors are compared to the digit
+    start = problem.start()
+    large = EXACT if prior.name == "flat" else _LARGE  # classical errors are compared to the digit
     small = EXACT if prior.name in ("flat", "normal") else _NAMED
-    if problem.wide:
-        return start, tolerance
+    if problem.wide or problem.history is not None:
+        return start, small if len(start) < _MANY else large
     if guide := on_sample(problem, partial(_guide, prior, start)):
-        return _quasi_newton(problem, prior, guide, tolerance), tolerance
-    return _opening(problem, prior, start, 1e-4), tolerance if len(start) >= _MANY else small
+        return _quasi_newton(problem, prior, guide, ROUGH if rough else large), large
+    return _opening(problem, prior, start, 0.01 if rough else 1e-4), small if len(start) < _MANY else large
+
+
+def follow(problem: Problem, prior: Prior, guide: Gaussian, tolerance: float) -> Array:
+    """The same, from Laplace's approximation at a nearby point."""
+    return guide.mean if len(guide.mean) < _MANY else _quasi_newton(problem, prior, guide, tolerance)
 
 
 def _opening(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Array:
-    """With many coefficients, one Hessian costs as much as dozens of gradients."""
     if len(start) < _MANY or prior.name == "flat":
         return start
     return _descend_by_gradients(problem, prior, start, tolerance, len(start) // 10)[0].x
@@ -59,7 +65,7 @@ def _opening(problem: Problem, prior: Prior, start: Array, tolerance: float) -> 
 
 def _guide(prior: Prior, start: Array, sample: Problem) -> Gaussian | None:
     try:
-        return find_mode(sample, prior, _opening(sample, prior, start, 0.03), 3 * ROUGH).posterior(prior)[0]
+        return find_mode(sample, prior, _opening(sample, prior, start, 0.03), 3 * ROUGH).times(prior).gaussian
     except IdentifiabilityError:  # perhaps only of the sample
         return None
 
@@ -163,7 +169,7 @@ def _wide_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -
 def _check_rank(problem: Problem, hessian: Array) -> None:
     size = problem.design.size
     length = np.sqrt(np.diag(hessian)[:size]) + 1e-150
-    values, vectors = np.linalg.eigh(hessian[:size, :size] / length / length[:, None])
+    values, vectors = interruptibly(np.linalg.eigh, hessian[:size, :size] / length / length[:, None])
     refuse_aliasing(problem.design, np.arange(size), vectors.T[values < 1e-14 * size])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from linbayes.core.typing import Array, Seed
 from linbayes.data.contrasts import Contrasts
 from linbayes.inference.draws import Draws
 from linbayes.inference.noise import Noise
+from linbayes.inference.problem import Approximation
 
 
 @record
@@ -31,11 +33,29 @@ class Posterior:
     draws: Draws | None = None  # around `predictive`, where even that predicts poorly
     noise: Noise | None = None
 
+    @classmethod
+    def of(cls, approximation: Approximation, method: str) -> Posterior:
+        return cls(approximation.gaussian, approximation.log_evidence, method)
+
 
 def reported(contrasts: Contrasts, basis: Array, coef: Array) -> Array:
     """From (..., free coefficients) to (..., reported scores, slopes and then the intercept)."""
     by_score = contrasts.report(coef.reshape(*coef.shape[:-1], basis.shape[1], -1))
     return by_score if len(basis) == 1 else basis @ by_score
+
+
+@dataclass(frozen=True, eq=False)
+class Reporting:
+    """How the coefficients that inference works in move the reported ones."""
+
+    contrasts: Contrasts
+    basis: Array
+    to_design: Callable[[Array], Array] = np.asarray
+    rest: Array = 0.0  # the variance of each reported coefficient that they leave out
+
+    def __call__(self, moves: Array) -> Array:
+        """From one move a row to one row of all reported coefficients."""
+        return reported(self.contrasts, self.basis, self.to_design(moves)).reshape(len(moves), -1)
 
 
 @dataclass(frozen=True, eq=False)

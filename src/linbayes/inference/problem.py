@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,13 +54,12 @@ class Expansion:
     def at(self, coef: Array) -> Quadratic:
         return self.quadratic.moved(coef - self.point)
 
-    def posterior(self, prior: Prior) -> tuple[Gaussian, float]:
-        """The product with a prior, and the log of its integral: the evidence."""
+    def times(self, prior: Prior) -> Approximation:
         joint = self.quadratic + prior.at(self.point)
         spread = gaussian_of(joint.hessian)
         step = -spread.times_cov(joint.gradient)
         log_evidence = spread.log_normaliser - prior.log_normaliser - joint.value - joint.gradient @ step / 2
-        return Gaussian(self.point + step, spread.factor), float(log_evidence)
+        return Approximation(self, Gaussian(self.point + step, spread.factor), float(log_evidence))
 
     def transferred(self, old: Design, new: Design, wide: bool, factor: float = 1.0) -> Expansion:
         """The same function of the scores, times `factor`, in a design that has new levels and centres."""
@@ -79,6 +78,14 @@ class Expansion:
             hessian = each(forward, each(forward, hessian).T)
         quadratic = Quadratic(self.quadratic.value, each(forward, self.quadratic.gradient), hessian)
         return Expansion(each(back.T, self.point), quadratic * factor)
+
+
+class Approximation(NamedTuple):
+    """A Gaussian summary of the rows, its product with a prior, and the log of that product's integral."""
+
+    likelihood: Expansion
+    gaussian: Gaussian
+    log_evidence: float
 
 
 def gaussian_of(precision: Any) -> Gaussian:
@@ -112,6 +119,14 @@ class Problem:
     @cached_property
     def spans(self) -> Array:
         return np.tile(spans(self.design, self.survey), self.likelihood.scores)
+
+    def start(self) -> Array:
+        """Where the last batch ended, or else the best coefficients for a model with no columns."""
+        if self.history is not None:
+            return self.history.point
+        start = np.zeros((self.likelihood.scores, self.design.size))
+        start[:, self.design.constant] = self.likelihood.start(self.survey)
+        return start.ravel()
 
     def reach(self, step: Array) -> float:
         """About the most that this step of the coefficients moves any row's score."""

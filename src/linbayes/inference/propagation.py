@@ -9,14 +9,14 @@ import numpy as np
 
 from linbayes.core.arrays import beside, to_host
 from linbayes.core.gaussian import Gaussian
-from linbayes.core.summary import Quadratic
+from linbayes.core.summary import Quadratic, add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.design import Design
 from linbayes.data.source import Source
 from linbayes.inference import cubature
 from linbayes.inference.likelihoods import Likelihood
-from linbayes.inference.problem import Expansion, Problem, weighted
+from linbayes.inference.problem import Approximation, Expansion, Problem, weighted
 from linbayes.inference.scales import Prior
 from linbayes.inference.sites import Scores, Sites
 
@@ -26,50 +26,53 @@ _MOST_SWEEPS = 80
 
 @dataclass(frozen=True, eq=False)
 class Propagated:
-    likelihood: Expansion
+    approximation: Approximation
     sites: Source | None  # of the rows that were iterated on
     rows: int = 0
     residual: float = 0.0
 
 
-def propagate(problem: Problem, prior: Prior, laplace: Expansion, settled: float) -> Propagated:
+def propagate(problem: Problem, prior: Prior, laplace: Approximation, settled: float) -> Propagated:
     """A row whose scores have a variance below `settled` keeps Laplace's curvature, and its slope is
     averaged once over the posterior. The others get sites, which are iterated to agreement.
     """
-    design, likelihood = problem.design, problem.likelihood
-    posterior, _ = laplace.posterior(prior)
-    marginals = Scores(posterior, likelihood.scores)
-    rough = replace(marginals, hessian=laplace.quadratic.hessian) if settled == np.inf else marginals
-    sorted_out = problem.blocks.map(partial(_sort_out, design, likelihood, rough, settled)).keep()
+    design, likelihood, mode = problem.design, problem.likelihood, laplace.gaussian.mean
+    rest = laplace.likelihood.at(mode)
+    marginals = Scores(laplace.gaussian, likelihood.scores, rest.hessian if settled == np.inf else None)
+    sorted_out = problem.blocks.map(partial(_sort_out, design, likelihood, marginals, settled)).keep()
     shift, count = sorted_out.fold(lambda part: (part.shift, len(part)))
-    rest = laplace.at(posterior.mean)
     rest = Quadratic(rest.value, rest.gradient + shift, rest.hessian)
     if not count:
-        return Propagated(Expansion(posterior.mean, rest), None)
+        return Propagated(Expansion(mode, rest).times(prior), None)
     sites = sorted_out.map(lambda part: part.sites).keep(_join_small)
-
-    def total(sites: Source) -> Quadratic:
-        return sites.fold(lambda part: part.quadratic(design.rows(part.block)))
-
     # With every row iterated on, what is left is known exactly; a difference would leave rounding.
-    others = Expansion(posterior.mean, rest + total(sites) * -1) if count < problem.count else problem.history
-    damping, last, expansion = 1.0, None, laplace
+    others = Expansion(mode, rest + _total(design, sites) * -1) if count < problem.count else problem.history
+    return replace(_iterate(problem, prior, laplace, sites, others), rows=count)
+
+
+def _iterate(problem: Problem, prior: Prior, now: Approximation, sites: Source, others: Expansion | None) -> Propagated:
+    design, likelihood = problem.design, problem.likelihood
+    damping, last = 1.0, None
     for _ in range(_MOST_SWEEPS):
+        marginals, mean = Scores(now.gaussian, likelihood.scores), now.gaussian.mean
         proposed = sites.map(partial(_update, design, likelihood, marginals, damping)).keep()
-        quadratic = total(proposed) if others is None else total(proposed) + others.at(posterior.mean)
-        trial, change = _try(Expansion(posterior.mean, quadratic), prior, posterior)
+        quadratic = add(_total(design, proposed), others and others.at(mean))
+        trial, change = _try(Expansion(mean, quadratic), prior, now.gaussian)
         if trial is None or abs(change).max() > 1.5:  # many like rows, each correcting for all, overshoot
             damping /= 3
             continue
-        sites, expansion, posterior = proposed, Expansion(posterior.mean, quadratic), trial
-        marginals, residual = Scores(posterior, likelihood.scores), change / damping
+        sites, now, residual = proposed, trial, change / damping
         if abs(residual).max() < _TOLERANCE:
             break
         if last is not None:  # the secant rule
             turn = last[0] - residual
             damping = float(np.clip(last[1] * (last[0] @ turn) / (turn @ turn), damping / 3, min(1, 3 * damping)))
         last = residual, abs(change).max() / abs(residual).max()
-    return Propagated(expansion, sites, count, float(abs(change).max() / damping))
+    return Propagated(now, sites, residual=float(abs(change).max() / damping))
+
+
+def _total(design: Design, sites: Source) -> Quadratic:
+    return sites.fold(lambda part: part.quadratic(design.rows(part.block)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,12 +85,14 @@ class _Sorted:
 
 
 def _sort_out(design: Design, likelihood: Likelihood, marginals: Scores, settled: float, block: Block) -> _Sorted:
-    rows = design.rows(block)
+    rows, no_shift = design.rows(block), np.zeros(marginals.coef.size)
+    if not settled and block.weight is None:
+        return _Sorted(no_shift, Sites.laplace(block, likelihood, to_host(rows.predictor(marginals.coef)).T))
     mean, root = marginals.moments(rows)
     unsettled = np.einsum("nab,nab->n", root, root) >= settled
     unsettled &= block.weight is None or to_host(block.weight) > 0
     if unsettled.mean() > 0.25:  # a view of them all is cheaper than a copy of so many
-        return _Sorted(np.zeros(marginals.coef.size), Sites.laplace(block, likelihood, mean))
+        return _Sorted(no_shift, Sites.laplace(block, likelihood, mean))
     (nodes, weights), target, change = (cubature.axes(likelihood.scores), to_host(block.target), np.empty(mean.T.shape))
     with_centre = np.hstack([nodes, 0 * nodes[:, :1]]), np.append(weights, -1)
     for at, (nodes, weights) in cubature.tiers(np.zeros(len(mean)), [(np.inf, with_centre)]):
@@ -108,11 +113,11 @@ def _update(design: Design, likelihood: Likelihood, marginals: Scores, damping: 
     return sites.moved(mean).updated(likelihood, root, damping)
 
 
-def _try(expansion: Expansion, prior: Prior, last: Gaussian) -> tuple[Gaussian | None, Array]:
+def _try(expansion: Expansion, prior: Prior, last: Gaussian) -> tuple[Approximation | None, Array]:
     """The new posterior, and its change in means (in sds) and in log sds."""
     try:
-        posterior, _ = expansion.posterior(prior)
+        trial = expansion.times(prior)
     except np.linalg.LinAlgError:
         return None, np.array([np.inf])
-    change = np.concatenate([(posterior.mean - last.mean) / last.sd, np.log(posterior.sd / last.sd)])
-    return (posterior if np.isfinite(change).all() else None), change
+    change = np.concatenate([(trial.gaussian.mean - last.mean) / last.sd, np.log(trial.gaussian.sd / last.sd)])
+    return (trial if np.isfinite(change).all() else None), change

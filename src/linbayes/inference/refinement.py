@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array
 from linbayes.data.contrasts import Contrasts
-from linbayes.inference.posterior import Posterior
-from linbayes.inference.problem import Expansion, Problem
+from linbayes.inference.posterior import Posterior, Reporting
+from linbayes.inference.problem import Approximation, Expansion, Problem
 from linbayes.inference.propagation import Propagated, propagate
 from linbayes.inference.sampling import Worst
 from linbayes.inference.scales import Prior
@@ -28,20 +27,21 @@ _MOST_WORK = 3e9  # rows × scores⁵, which is how the cost of the sites grows:
 _FIRST_ORDER_VARIANCE = 0.25
 
 
-def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posterior, Expansion]:
+def refined(
+    problem: Problem, prior: Prior, laplace: Approximation, reporting: Reporting
+) -> tuple[Posterior, Expansion]:
     """The posterior, and the Gaussian summary of the likelihood that goes with it."""
-    gaussian, log_evidence = laplace.posterior(prior)
-    skew, shift, typical = _test(problem, laplace, gaussian)
+    skew, shift, typical = _test(problem, laplace)
     if skew <= _MOST_SKEW and shift <= _MOST_SHIFT:
         verdict = f"Laplace, which is enough here (skewness below {skew:.2g}, means within about {shift:.1g} sd)"
-        return Posterior(gaussian, log_evidence, verdict), laplace
+        return Posterior.of(laplace, verdict), laplace.likelihood
     scores = problem.likelihood.scores
     if scores >= 10 and problem.count * scores**5 > _MOST_WORK:
         verdict = f"as there are too many classes to do more (skewness below {skew:.2g})"
         if typical > _FIRST_ORDER_VARIANCE:
-            return Posterior(gaussian, log_evidence, f"Laplace, whose means may be off, {verdict}"), laplace
-        likelihood = propagate(problem, prior, laplace, np.inf).likelihood
-        return Posterior(*likelihood.posterior(prior), f"Laplace with a corrected mean, {verdict}"), likelihood
+            return Posterior.of(laplace, f"Laplace, whose means may be off, {verdict}"), laplace.likelihood
+        corrected = propagate(problem, prior, laplace, np.inf).approximation
+        return Posterior.of(corrected, f"Laplace with a corrected mean, {verdict}"), corrected.likelihood
     if problem.count * rules(scores)[0][1][0].size < _FEW_NODES:
         settled = 0.0
     elif skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
@@ -49,19 +49,20 @@ def refined(problem: Problem, prior: Prior, laplace: Expansion) -> tuple[Posteri
     else:
         settled = scores * float(np.clip(2 * typical, 0.01, 0.1))
     result = propagate(problem, prior, laplace, settled)
-    return _shaped(problem, result, *result.likelihood.posterior(prior)), result.likelihood
+    return _shaped(problem, result, reporting, skew), result.approximation.likelihood
 
 
-def _shaped(problem: Problem, result: Propagated, gaussian: Gaussian, log_evidence: float) -> Posterior:
+def _shaped(problem: Problem, result: Propagated, reporting: Reporting, most_skew: float) -> Posterior:
     if result.sites is None:
-        return Posterior(gaussian, log_evidence, "Laplace, with its mean corrected for skew (no row is influential)")
-    shape = Shape(problem.design, problem.likelihood, gaussian)
+        return Posterior.of(result.approximation, "Laplace, with its mean corrected for skew (no row is influential)")
+    gaussian, method = result.approximation.gaussian, f"expectation propagation on {result.rows:,} rows"
+    posterior = Posterior.of(result.approximation, method)
+    if most_skew <= _MOST_SKEW and not result.sites.fold(lambda sites: sites.misjudging(_DRAWN_GAP)):
+        verdict = f"{method} (last change {result.residual:.1g} sd, skewness below {most_skew:.2g})"
+        return replace(posterior, method=verdict)
+    shape = Shape(problem.design, problem.likelihood, gaussian, reporting)
     first = result.sites.fold(shape.first_order)
-    skewness, method = (
-        standardised(first.third, shape.variance, 3),
-        f"expectation propagation on {result.rows:,} rows",
-    )
-    posterior = Posterior(gaussian, log_evidence, method)
+    skewness = standardised(first.third, shape.variance, 3)
     misjudged = first.gap > _DRAWN_GAP and problem.design.schema.classes is not None
     if misjudged or abs(skewness).max() > _SAMPLED_SKEW:
         severe = bool(misjudged or abs(skewness).max() > 2 * _SAMPLED_SKEW)
@@ -75,16 +76,16 @@ def _shaped(problem: Problem, result: Propagated, gaussian: Gaussian, log_eviden
     return replace(posterior, method=method, skewness=skewness.reshape(len(problem.likelihood.basis), -1))
 
 
-def _test(problem: Problem, laplace: Expansion, gaussian: Gaussian) -> tuple[float, float, float]:
+def _test(problem: Problem, laplace: Approximation) -> tuple[float, float, float]:
     """From summaries alone: the worst coefficient's skewness and shift of mean, and a score's typical variance.
 
     The loss's third derivative is at most its second, so a coefficient's skewness is at most about how far
     one sd of it moves any row's score. The means exceed the mode by a share of at most about variance / 4.
     """
-    design, scores = problem.design, problem.likelihood.scores
+    design, scores, gaussian = problem.design, problem.likelihood.scores, laplace.gaussian
     balance = Contrasts(design).balance
     sd = np.linalg.norm(balance(gaussian.factor.T.reshape(-1, scores, design.size)), axis=0).ravel()
-    hessian: Array = laplace.quadratic.hessian
+    hessian: Array = laplace.likelihood.quadratic.hessian
     constants = np.arange(scores) * design.size + design.constant
     typical = design.size / max(np.linalg.eigvalsh(hessian[np.ix_(constants, constants)])[0], 1e-300)
     z = abs(balance(gaussian.mean.reshape(scores, -1)).ravel()) / np.maximum(sd, 1e-300)

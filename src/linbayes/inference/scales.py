@@ -69,6 +69,12 @@ class Prior:
         return replace(self, sd=sd)
 
 
+def shared_ratio(sd: Array, base: Array) -> float | None:
+    """The number that makes `base` into `sd`, if there is one."""
+    ratios = sd / base if len(sd) else np.ones(1)
+    return float(ratios[0]) if np.ptp(ratios) < 1e-12 * ratios[0] else None
+
+
 def check_prior(prior: Any) -> None:
     if not (prior is None or isinstance(prior, Normal) or (isinstance(prior, str) and prior in _NAMED)):
         raise InputError(f"prior must be None, lb.Normal(sd) or one of {_NAMED}; got {prior!r}.")

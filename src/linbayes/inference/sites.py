@@ -76,7 +76,7 @@ class Sites:
     value: Array
     slope: Array
     precision: Array
-    misfit: Array  # the squared distance from the tilted distribution to the Gaussian
+    misfit: Array  # the squared L¹ distance from the tilted distribution to the Gaussian
 
     @classmethod
     def laplace(cls, block: Block, likelihood: Likelihood, centre: Array) -> Sites:
@@ -95,6 +95,10 @@ class Sites:
     def power(self) -> Array:
         """The share of a row that one update replaces: one copy, or all of a lighter row."""
         return np.clip(self.weight, 1e-3, 1)
+
+    def misjudging(self, gap: float) -> int:
+        """How many rows' probabilities the Gaussian may miss by more than `gap`: half the distance bounds that."""
+        return int(np.count_nonzero(self.misfit * self.power > (2 * gap) ** 2 * self.weight))
 
     def take(self, rows: Array) -> Sites:
         return Sites(self.block.take(rows), *(getattr(self, field.name)[rows] for field in fields(self)[1:]))

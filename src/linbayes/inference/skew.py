@@ -11,13 +11,12 @@ import numpy as np
 from linbayes.core.arrays import to_host
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array
-from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
 from linbayes.data.rows import Rows
 from linbayes.inference import cubature, sampling
 from linbayes.inference.draws import Draws
 from linbayes.inference.likelihoods import Likelihood
-from linbayes.inference.posterior import reported
+from linbayes.inference.posterior import Reporting
 from linbayes.inference.sites import Scores, Sites
 
 _SHIFT_OF_NOISE = (0.025, 0.05)  # sds
@@ -46,16 +45,16 @@ class Shape:
     design: Design
     likelihood: Likelihood
     gaussian: Gaussian
+    reporting: Reporting
 
     @cached_property
     def loadings(self) -> Array:
         """(whitened coefficients, reported coefficients)."""
-        root = self.gaussian.factor.T
-        return reported(Contrasts(self.design), self.likelihood.basis, root).reshape(len(root), -1)
+        return self.reporting(self.gaussian.factor.T)
 
     @cached_property
     def variance(self) -> Array:
-        return (self.loadings**2).sum(axis=0)
+        return (self.loadings**2).sum(axis=0) + self.reporting.rest
 
     @cached_property
     def links(self) -> Array:

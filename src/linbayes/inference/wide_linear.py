@@ -28,9 +28,7 @@ def infer(
     rows, history, guess = problem.survey.census.weight, problem.history, (unit / 2) ** 2
     old_rows, old_squares = sum(weight for weight, _ in earlier), sum(weight * each for weight, each in earlier)
     variance = noise_sd**2 if noise_sd else old_squares / old_rows if old_rows else guess
-    coef = np.zeros(problem.design.size)
-    coef[problem.design.constant] = problem.likelihood.start(problem.survey)[0]
-    coef = coef if history is None else history.point
+    coef = problem.start()
 
     def expand(prior: Prior, tolerance: float) -> Expansion:
         scaled = history and Expansion(history.point, history.quadratic * (1 / variance))
@@ -58,7 +56,7 @@ def infer(
         if abs(np.log(variance / last)) < 0.02:
             break
     expansion = expand(prior, mode.EXACT)
-    gaussian, log_evidence = expansion.posterior(prior)
+    _, gaussian, log_evidence = expansion.times(prior)
     log_evidence -= rows * float(np.log(2 * np.pi * variance)) / 2
     posterior = Posterior(gaussian, log_evidence, DIAGONAL, noise=Noise(np.array([variance]), np.ones(1)))
     return posterior, Expansion(expansion.point, expansion.quadratic * variance), prior
