@@ -43,11 +43,7 @@ class Gaussian:
     def from_precision(cls, mean: Any, precision: Any, names: tuple[str, ...] | None = None) -> Gaussian:
         """Raises `numpy.linalg.LinAlgError` unless the precision is positive definite."""
         precision = np.asarray(precision, float)
-        if precision.ndim == 1:
-            return cls(mean, precision**-0.5, names)
-        # Factoring in reverse order gives precision = UᵀU with U lower triangular, and then factor = U⁻¹.
-        root = np.linalg.cholesky(precision[::-1, ::-1])
-        return cls(mean, np.ascontiguousarray(lapack.dtrtri(root, lower=1)[0].T[::-1, ::-1]), names)
+        return cls(mean, precision**-0.5 if precision.ndim == 1 else inverse_factor(precision), names)
 
     @classmethod
     def from_root(cls, mean: Any, root: Array, names: tuple[str, ...] | None = None) -> Gaussian:
@@ -114,6 +110,25 @@ def tail(level: float) -> float:
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
     return (1 - level) / 2
+
+
+def inverse_factor(matrix: Array) -> Array:
+    """The lower triangular L with L Lᵀ = matrix⁻¹. Factoring in reverse order makes the inverse lower too."""
+    root, failed = lapack.dpotrf(np.array(matrix[::-1, ::-1], order="C").T, lower=True, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return _inverted(np.ascontiguousarray(root.T[::-1, ::-1]))
+
+
+def _inverted(lower: Array) -> Array:
+    """In place, and by halves, which puts the work into matrix products."""
+    half = len(lower) // 2
+    if half > 48:
+        first, second = _inverted(lower[:half, :half]), _inverted(lower[half:, half:])
+        lower[half:, :half] = -second @ (lower[half:, :half] @ first)
+    elif len(lower):
+        lower[:] = lapack.dtrtri(lower.T)[0].T
+    return lower
 
 
 def upper_root(matrix: Array) -> Array:

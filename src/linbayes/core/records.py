@@ -19,6 +19,21 @@ def record(cls: Class) -> Class:
     return cls
 
 
+class Deferred:
+    """The default, None, of a field that may be given a function of the record, to be called on first use."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        if instance is not None and callable(value := vars(instance)[self.name]):
+            vars(instance)[self.name] = value(instance)
+        return instance and vars(instance)[self.name]
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        vars(instance)[self.name] = value
+
+
 def check_shapes(**expected: tuple[Any, tuple[int, ...]]) -> None:
     """Compiled loops check no bounds, so a record that feeds one checks its arrays when it is built."""
     for name, (array, shape) in expected.items():

@@ -78,13 +78,14 @@ def _add_grams(x: Array, rows: Array, centre: Array, weights: Array, chunk: Arra
 
 @kernel
 def _norms(x: Array, centres: Array, factors: Array, chunk: Array, white: Array, out: Array) -> None:
-    width, ones = x.shape[1], np.ones(x.shape[1])
+    width = factors.shape[1]
+    ones = np.ones(width)
     for start in range(0, len(x), _CHUNK):
         count = min(_CHUNK, len(x) - start)
         for k in range(len(factors)):
             factor, across = factors[k], chunk.T
             for i in range(count):
-                for j in range(width):
+                for j in range(x.shape[1]):
                     chunk[i, j] = x[np.uintp(start + i), j] - centres[k, j]
                 for j in range(white.shape[1]):
                     white[i, j] = 0
@@ -111,11 +112,14 @@ def grams(x: Array, weights: Array, rows: Array | None = None, centre: Array | N
 
 
 def norms(x: Array, centres: Array, lower: Array) -> Array:
-    """‖(row − centres[k]) · lower[k]‖² for each lower triangular matrix and each row: (k, rows)."""
-    width, out = x.shape[1], np.empty((len(lower), len(x)))
-    factors = _aligned(*lower.shape)
-    factors[..., :width] = lower
-    _norms(x, np.ascontiguousarray(centres), factors, _aligned(_CHUNK, width), _aligned(_CHUNK, width), out)
+    """‖d · lower[k]‖² for each lower triangular matrix and each row: (k, rows).
+
+    d is the row less centres[k], and then 1 if the matrices have room for it.
+    """
+    width, out = lower.shape[1], np.empty((len(lower), len(x)))
+    factors, chunk = _aligned(*lower.shape), _aligned(_CHUNK, width)
+    factors[..., :width], chunk[:, x.shape[1] : width] = lower, 1
+    _norms(x, np.ascontiguousarray(centres), factors, chunk, _aligned(_CHUNK, width), out)
     return out
 
 

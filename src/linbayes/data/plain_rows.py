@@ -35,6 +35,12 @@ class PlainRows(Rows):
         gradient = kernels.centred_gradient(self.block.numbers, self.centre, np.ascontiguousarray(slopes[0]))
         return gradient[None] if np.isfinite(gradient).all() else super().gradient(slopes)
 
+    def norms(self, upper: Array) -> Array:
+        if self.size > tiles.MOST_COLUMNS:
+            return super().norms(upper)
+        [norms] = tiles.norms(self.block.numbers, self.centre[None], upper.T[None])
+        return norms if np.isfinite(norms.sum()) else super().norms(upper)
+
     def gram(self, weights: Array | None) -> Array:
         if self.size > tiles.MOST_COLUMNS:
             return super().gram(weights)

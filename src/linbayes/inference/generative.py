@@ -105,13 +105,20 @@ class Mixture:
     def log_likelihood(self, block: Block) -> Array:
         """ln p(x | class), as (classes, rows)."""
         block = self._placed(block)
-        parts = [density.log_density(block) for density in self.densities.values()]
-        return reduce(np.add, parts) if parts else np.zeros((len(self.prior), len(block)))
+        return self._total([density.log_density(block) for density in self.densities.values()], block)
 
     def log_joint(self, block: Block) -> Array:
-        scores = self.log_likelihood(block)
-        scores += self.log_prior
-        return scores
+        return self.log_likelihood(block) + self.log_prior
+
+    def log_odds(self, block: Block) -> Array:
+        """The same, but for a term that all classes share."""
+        block = self._placed(block)
+        odds = self._total([density.log_odds(block) for density in self.densities.values()], block)
+        odds += self.log_prior
+        return odds
+
+    def _total(self, parts: list[Array], block: Block) -> Array:
+        return reduce(np.add, parts) if parts else np.zeros((len(self.prior), len(block)))
 
     def evidence(self, block: Block, held: Array | None = None) -> Evidence:
         block = self._placed(block)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any, cast
 
 import numpy as np
 
 from linbayes.core.errors import IdentifiabilityError, InputError
 from linbayes.core.pool import serial_blas
-from linbayes.core.records import record
+from linbayes.core.records import Deferred, record
 from linbayes.core.summary import add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -19,7 +20,7 @@ from linbayes.data.source import Source
 from linbayes.inference import calibration, novelty
 from linbayes.inference.calibration import Calibration
 from linbayes.inference.densities import base
-from linbayes.inference.densities.base import Growth
+from linbayes.inference.densities.base import Evidence, Growth
 from linbayes.inference.generative import ClassTotals, Mixture, Recipe, labelled, softmax
 from linbayes.inference.generative_em import learn_unlabelled
 from linbayes.inference.generative_rows import one_block, sampled
@@ -33,14 +34,19 @@ class GenerativeFit:
     rows: int
     unlabelled: int
     unlabelled_weight: float = 0.0
-    typical: ScoreSample | None = None  # surprises, for novelty
-    held_out: ScoreSample | None = None  # log likelihoods and then the label, for calibration
+    typical: ScoreSample | None = cast(Any, Deferred())  # surprises, for novelty
+    held_out: ScoreSample | None = cast(Any, Deferred())  # log likelihoods and then the label, for calibration
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds the scores, never the rows that wait to be scored."""
+        return vars(self) | {"typical": self.typical, "held_out": self.held_out}
 
     @property
     def schema(self) -> Schema:
         return self.recipe.schema
 
     @cached_property
+    @serial_blas()
     def mixture(self) -> Mixture:
         return Mixture(self.recipe, self.totals)
 
@@ -63,6 +69,10 @@ class GenerativeFit:
         if self.calibration is None:
             return self.mixture.log_joint(block)
         return self.calibration(self.mixture.log_likelihood(block)) + self.mixture.log_prior
+
+    def odds(self, block: Block) -> Array:
+        """The scores, but for a term that all classes share."""
+        return self.mixture.log_odds(block) if self.calibration is None else self.scores(block)
 
     def score_terms(self, block: Block) -> tuple[Array, Array, Array]:
         """Rows, columns and their terms of each class's score. Column −1 is the rest of the score."""
@@ -125,40 +135,46 @@ def learn(
     def finish(found: tuple[ClassTotals | None, list[Block]]) -> GenerativeFit:
         if (everything := add(totals, found[0])) is None:
             raise InputError("No row has both a label and a weight above zero; at least one must.")
-        fit = GenerativeFit(recipe, everything, census.rows, census.unlabelled, weight)
-        typical, held_out = _held_out_scores(fit, one_block(found[1]), stride) if found[1] else (None, None)
-        held_out = held_out if calibrate else None
-        if earlier is not None:
-            fit = replace(fit, rows=fit.rows + earlier.rows, unlabelled=fit.unlabelled + earlier.unlabelled)
-            typical = _joined(earlier.typical, typical, novelty.MOST_SCORES)
-            held_out = _joined(earlier.held_out, held_out, calibration.MOST_SCORES)
-        return _completed(fit, typical, held_out)
+        before = earlier or GenerativeFit(recipe, everything, 0, 0)
+        typical: Any = partial(_typical, found[1], stride, before.typical)
+        held_out: Any = partial(_held_out, found[1], stride, before.held_out) if calibrate else None
+        rows, unlabelled = before.rows + census.rows, before.unlabelled + census.unlabelled
+        return GenerativeFit(recipe, everything, rows, unlabelled, weight, typical, held_out)
 
     return source.fold(summarise, finish)
 
 
-def _completed(fit: GenerativeFit, typical: ScoreSample | None, held_out: ScoreSample | None) -> GenerativeFit:
-    done = replace(fit, typical=typical, held_out=held_out)
-    if "mixture" in vars(fit):  # worth keeping: a large vocabulary's table takes long to build
-        vars(done)["mixture"] = fit.mixture
-    return done
+def _typical(sample: list[Block], stride: int, earlier: ScoreSample | None, fit: GenerativeFit) -> ScoreSample | None:
+    if (found := _left_out(sample, stride, fit)) is None:
+        return earlier
+    evidence, _, weight = found
+    return ScoreSample(surprises(evidence, fit.mixture.prior), weight).joined(earlier, novelty.MOST_SCORES)
 
 
-def _held_out_scores(fit: GenerativeFit, block: Block, stride: int) -> tuple[ScoreSample | None, ...]:
-    """The sample's scores, each as if one copy of its row had been left out of training."""
+def _held_out(sample: list[Block], stride: int, earlier: ScoreSample | None, fit: GenerativeFit) -> ScoreSample | None:
+    if (found := _left_out(sample, stride, fit)) is None:
+        return earlier
+    evidence, labels, weight = found
+    return ScoreSample(np.vstack([evidence.log, labels]), weight).joined(earlier, calibration.MOST_SCORES)
+
+
+@serial_blas()
+def _left_out(sample: list[Block], stride: int, fit: GenerativeFit) -> tuple[Evidence, Array, Array] | None:
+    """The sample's evidence, each row's as if one copy of it had been left out of training; its labels; its weights."""
+    if not sample:
+        return None
+    block = one_block(sample)
     target, weight = base.labels_of(block), base.weights_of(block)
     held = np.minimum(weight, 1)
     rows = np.flatnonzero(fit.totals.weight[target] > held * (1 + 1e-9))  # the class must outlive the row
     if not len(rows):
-        return None, None
+        return None
     try:
         evidence = fit.mixture.evidence(block if len(rows) == len(block) else block.take(rows), held[rows])
     except IdentifiabilityError:  # maximum likelihood must wait for more rows
-        return None, None
+        return None
     # Scores from a model that had seen more rows are nearer the truth, so on an update they count for more.
-    weight = weight[rows] * (stride * fit.totals.weight.sum())
-    typical = ScoreSample(surprises(evidence, fit.mixture.prior), weight)
-    return typical, ScoreSample(np.vstack([evidence.log, target[rows]]), weight)
+    return evidence, target[rows], weight[rows] * (stride * fit.totals.weight.sum())
 
 
 def _joined(old: ScoreSample | None, new: ScoreSample | None, most: int) -> ScoreSample | None:

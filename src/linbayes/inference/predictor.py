@@ -12,12 +12,13 @@ import numpy as np
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
 from linbayes.core.gaussian import Gaussian
+from linbayes.core.products import by_pair, pair_index, pairs
 from linbayes.core.records import check_shapes
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
-from linbayes.data.rows import Rows, by_pair, pair_index, pairs
+from linbayes.data.rows import Rows
 from linbayes.inference.draws import Draws
 
 

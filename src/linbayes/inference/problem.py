@@ -11,12 +11,13 @@ import numpy as np
 from linbayes.core.arrays import namespace
 from linbayes.core.errors import LimitError
 from linbayes.core.gaussian import Gaussian
+from linbayes.core.products import pair_index, pairs
 from linbayes.core.records import record
 from linbayes.core.summary import Quadratic, add
 from linbayes.core.typing import Array
 from linbayes.data.design import Design
 from linbayes.data.moments import Survey
-from linbayes.data.rows import Rows, pair_index, pairs
+from linbayes.data.rows import Rows
 from linbayes.data.source import Source
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.scales import Prior, spans

@@ -11,10 +11,11 @@ import numpy as np
 
 from linbayes.core.arrays import beside, to_host
 from linbayes.core.gaussian import Gaussian
+from linbayes.core.products import by_pair, pair_index, pairs
 from linbayes.core.summary import Quadratic
 from linbayes.core.typing import Array
 from linbayes.data.block import Block, joined
-from linbayes.data.rows import Rows, by_pair, pair_index, pairs
+from linbayes.data.rows import Rows
 from linbayes.inference import cubature
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.problem import quadratic_of

@@ -165,13 +165,13 @@ class GenerativeClassifier(Classifier):
         return replace(recipe, class_prior=_class_prior(self.class_prior, recipe.schema.classes))
 
     def _log_proba(self, block: Block) -> Array:
-        return log_softmax(self._fitted.scores(block)).T
+        return log_softmax(self._fitted.odds(block)).T
 
     def _proba(self, block: Block) -> Array:
-        return softmax(self._fitted.scores(block)).T
+        return softmax(self._fitted.odds(block)).T
 
     def _predict_block(self, block: Block) -> Array:
-        return self.classes_[self._fitted.scores(block).argmax(axis=0)]
+        return self.classes_[self._fitted.odds(block).argmax(axis=0)]
 
     def _over_rows(self, X: Data, function: Callable[[Block], Array], *more: Any) -> Array:
         """The reader warns of new levels in a table. In an array of numbers, only the model knows them."""

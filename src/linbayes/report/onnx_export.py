@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import erfcx
 
 from linbayes.core.errors import InputError, LimitError
+from linbayes.core.products import pair_index
 from linbayes.core.typing import Array
 from linbayes.data.design import Design
-from linbayes.data.rows import pair_index
 from linbayes.inference import draws, sigmoid, softmax_average
 from linbayes.inference.cubature import sobol
 from linbayes.inference.predictor import Predictor

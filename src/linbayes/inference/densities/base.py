@@ -57,6 +57,10 @@ class Density(ABC):
     def log_density(self, block: Block) -> Array:
         return self.evidence(block).log
 
+    def log_odds(self, block: Block) -> Array:
+        """The log density, but for a term that all classes share."""
+        return self.log_density(block)
+
     def unseen_columns(self, block: Block) -> list[int]:
         """The columns of numbers that serve as categories and hold a new one."""
         return []
@@ -140,12 +144,14 @@ def grid(block: Block, columns: Array) -> tuple[Array, Array]:
 
 
 def ratio(top: Array, bottom: Array, otherwise: Array = 0.0) -> Array:
+    if np.ndim(bottom) and np.size(bottom) and bottom.min() > 0:
+        return top / bottom
     return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), otherwise)
 
 
-def is_large(numbers: Array) -> bool:
+def is_large(numbers: Array, passes: int = 1) -> bool:
     """Whether to use a compiled loop. Small inputs never wait for the compiler."""
-    return not on_device(numbers) and numbers.size >= SMALL
+    return not on_device(numbers) and numbers.size * passes >= SMALL
 
 
 def kernels() -> Any:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
 from scipy.special import gammaln
 
 from linbayes.core.errors import IdentifiabilityError, listed
+from linbayes.core.gaussian import inverse_factor
+from linbayes.core.pool import interruptibly
 from linbayes.core.typing import Array
 from linbayes.inference.densities.base import ratio
 
@@ -27,7 +29,7 @@ class Covariance:
 
     @classmethod
     def likeliest(cls, products: Array, rows: float, names: Sequence[str], where: str) -> Covariance:
-        values, vectors = np.linalg.eigh(ratio(products, rows))
+        values, vectors = interruptibly(np.linalg.eigh, ratio(products, rows))
         if (flat := values <= _SINGULAR * max(values.max(initial=0), ratio(1, rows) ** 2)).any():
             involved = np.flatnonzero(np.abs(vectors[:, flat]).max(axis=1) > 1e-4).tolist()
             raise IdentifiabilityError(
@@ -37,14 +39,17 @@ class Covariance:
         return cls(products / rows, rows)
 
     @classmethod
-    def posterior(cls, products: Array, freedom: float, guess: Array) -> Covariance:
-        """The mean under an inverse-Wishart prior whose own mean is `guess`."""
-        imagined = _strength(np.maximum(eigh(products, guess, eigvals_only=True), 0), freedom)
-        return cls((products + imagined * guess) / (freedom + imagined), freedom + imagined, imagined)
+    def posterior(cls, products: Array, freedom: float, guess: Covariance | None = None) -> Covariance:
+        """The mean under an inverse-Wishart prior whose own mean is `guess`, or the identity."""
+        relative = products if guess is None else guess.whitener.T @ products @ guess.whitener
+        imagined = _strength(np.maximum(interruptibly(np.linalg.eigvalsh, relative), 0), freedom)
+        total = products + imagined * (np.eye(len(products)) if guess is None else guess.matrix)
+        return cls(total / (freedom + imagined), freedom + imagined, imagined)
 
+    @cached_property
     def whitener(self) -> Array:
-        """W, such that deviations @ W have the identity covariance."""
-        return solve_triangular(np.linalg.cholesky(self.matrix), np.eye(len(self.matrix)), lower=True).T
+        """The lower triangular W such that deviations @ W have the identity covariance."""
+        return inverse_factor(self.matrix)
 
 
 def _strength(eigenvalues: Array, freedom: float) -> float:
@@ -68,10 +73,10 @@ def completed(products: Array, pairs: Array, rows: float) -> Array:
         return products
     safe = rows * ratio(products, np.sqrt(np.outer(count, count)))
     safe += np.diag(np.where(count > 0, 0, rows))  # a column that the class never shows has the usual spread
-    values, vectors = np.linalg.eigh(safe)
+    values, vectors = interruptibly(np.linalg.eigh, safe)
     kept = values > _SINGULAR * values.max()
     root, inverse = vectors[:, kept] * values[kept] ** 0.5, vectors[:, kept] * values[kept] ** -0.5
-    relative, turn = np.linalg.eigh(inverse.T @ ratio(rows * products, pairs, safe) @ inverse)
+    relative, turn = interruptibly(np.linalg.eigh, inverse.T @ ratio(rows * products, pairs, safe) @ inverse)
     noise = min(1.0, np.sqrt(len(count) / max(min(rows - count.mean(), pairs.mean()), 1e-9)))
     root = root @ turn * np.sqrt(np.maximum(relative, noise))
     return root @ root.T

@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from scipy.special import poch
 
-from linbayes.core.arrays import beside, namespace, to_host
-from linbayes.core.gaussian import upper_root
+from linbayes.core.arrays import beside, to_host
 from linbayes.core.jit import tiles_for
+from linbayes.core.products import norms
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.schema import Schema
@@ -28,22 +28,27 @@ class Metric:
     """One covariance in the user's units, as distances need it. Constant columns weigh nothing."""
 
     def __init__(self, covariance: Covariance, sd: Array, varies: Array) -> None:
-        white = covariance.whitener() / sd[:, None]
+        white = covariance.whitener / sd[:, None]
         self.varies, self.log_det = varies, -2 * np.log(np.diag(white)).sum()
-        self.whitener = np.zeros((len(varies), len(sd)))
-        self.whitener[varies] = white
-        self.matrix = np.zeros((len(varies), len(varies)))
-        self.matrix[np.ix_(varies, varies)] = covariance.matrix * np.outer(sd, sd)
+        self.whitener, self.covariance, self.sd = self._padded(white), covariance, sd
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self._padded(self.covariance.matrix * np.outer(self.sd, self.sd))
 
     @cached_property
     def precision(self) -> Array:
         return self.whitener @ self.whitener.T
 
-    @cached_property
-    def lower(self) -> Array:
-        """A lower triangular whitener."""
-        square = np.pad(self.whitener, ((0, 0), (0, len(self.varies) - self.whitener.shape[1])))
-        return upper_root(square.T).T
+    def distances(self, x: Array, mean: Array) -> Array:
+        return to_host(norms(self.whitener.T, (x - beside(mean, x)).T))
+
+    def _padded(self, matrix: Array) -> Array:
+        if self.varies.all():
+            return matrix
+        padded = np.zeros((len(self.varies), len(self.varies)))
+        padded[np.ix_(self.varies, self.varies)] = matrix
+        return padded
 
     def filled(self, deviations: Array) -> tuple[Array, Array]:
         """Deviations of (classes, rows, columns) with each missing cell at its conditional mean, which
@@ -67,7 +72,7 @@ class Multivariate(Density):
     def __init__(self, scatter: ClassScatter, has_prior: bool, schema: Schema) -> None:
         moments = scatter.moments
         self.columns, self.pooled, self.has_prior = moments.columns, scatter.pooled, has_prior
-        self.centre, overall = moments.overall()
+        self.centre, overall = moments.overall
         self.varies, self.constants = overall > 0, Constants(moments)
         self.mean: Array = np.where(moments.count > 0, moments.mean, self.centre)
         self.count = moments.count.max(axis=1)
@@ -81,14 +86,14 @@ class Multivariate(Density):
 
     def _covariances(self, scatter: ClassScatter, sd: Array, schema: Schema) -> tuple[Covariance, list[Covariance]]:
         """The pooled covariance, and those that the classes use."""
-        products = scatter.products[:, self.varies][:, :, self.varies] / np.outer(sd, sd)
+        products = self._varying(scatter.products) / sd / sd[:, None]
         rows, freedom = self.count, np.maximum(self.count - 1, 0)
-        pairs = None if scatter.pairs is None else scatter.pairs[:, self.varies][:, :, self.varies]
+        pairs = None if scatter.pairs is None else self._varying(scatter.pairs)
         pooled = products.sum(axis=0)
         if pairs is not None:
             pooled = completed(pooled, pairs.sum(axis=0), rows.sum())
         if self.has_prior:
-            shared = Covariance.posterior(pooled, freedom.sum(), np.eye(len(sd)))
+            shared = Covariance.posterior(pooled, freedom.sum())
         else:
             names = [schema.name(at) for at in self.columns[self.varies]]
             shared = Covariance.likeliest(pooled, rows.sum(), names, "within classes")
@@ -96,10 +101,13 @@ class Multivariate(Density):
         def own(k: int, label: object) -> Covariance:
             product = products[k] if pairs is None else completed(products[k], pairs[k], rows[k])
             if self.has_prior:
-                return Covariance.posterior(product, freedom[k], shared.matrix)
+                return Covariance.posterior(product, freedom[k], shared)
             return Covariance.likeliest(product, rows[k], names, f"of class '{label}'") if rows[k] else shared
 
         return shared, [shared] if self.pooled else [own(*each) for each in enumerate(np.asarray(schema.classes))]
+
+    def _varying(self, matrices: Array) -> Array:
+        return matrices if self.varies.all() else matrices[:, self.varies][:, :, self.varies]
 
     def _groups(self) -> Iterator[tuple[Metric, slice]]:
         """Each metric, and the classes that it serves."""
@@ -131,41 +139,56 @@ class Multivariate(Density):
 
     def _complete_distances(self, x: Array) -> Array:
         """Worked out where the rows are; NaN for a row with a missing cell."""
-        xp = namespace(x)
-        if not self.varies.any():
-            return np.zeros((len(self.mean), 1)) * to_host(xp.sum(x, axis=1))
-        if (tiles := tiles_for(x)) and not self.pooled:
-            return tiles.norms(x, self.mean, np.array([metric.lower for metric in self.metrics]))
-        if tiles and (norms := (self._white_means**2).sum(axis=1)).max() < _NEAR:
-            inner = (self._white_means @ self.metrics[0].whitener.T) @ (x - self.centre).T
-            return tiles.norms(x, self.centre[None], self.metrics[0].lower[None]) - 2 * inner + norms[:, None]
-        if self.pooled:
-            white = (x - beside(self.centre, x)) @ beside(self.metrics[0].whitener, x)
-            if (norms := (self._white_means**2).sum(axis=1)).max() < _NEAR:
-                inner = beside(self._white_means, x) @ white.T
-                return to_host(xp.vecdot(white, white) - 2 * inner) + norms[:, None]
-            gaps = (white - beside(mean, x) for mean in self._white_means)
-        else:
-            shapes = zip(self.mean, self.metrics, strict=True)
-            gaps = ((x - beside(mean, x)) @ beside(metric.whitener, x) for mean, metric in shapes)
-        return np.array([to_host(xp.vecdot(gap, gap)) for gap in gaps])
+        if self.pooled and self._are_near:
+            return self.metrics[0].distances(x, self.centre) - 2 * self._linear_scores(x)
+        metrics = self.metrics * len(self.mean) if self.pooled else self.metrics
+        if tiles := tiles_for(x):
+            return tiles.norms(x, self.mean, np.array([metric.whitener for metric in metrics]))
+        return np.array([metric.distances(x, mean) for metric, mean in zip(metrics, self.mean, strict=True)])
+
+    def _linear_scores(self, x: Array) -> Array:
+        return to_host(beside(self._slopes, x) @ (x - beside(self.centre, x)).T) - self._white_norms[:, None] / 2
 
     @cached_property
     def _white_means(self) -> Array:
         return (self.mean - self.centre) @ self.metrics[0].whitener
 
+    @cached_property
+    def _white_norms(self) -> Array:
+        return (self._white_means**2).sum(axis=1)
+
+    @cached_property
+    def _slopes(self) -> Array:
+        return self._white_means @ self.metrics[0].whitener.T
+
+    @cached_property
+    def _are_near(self) -> bool:
+        return bool(self._white_norms.max() < _NEAR)
+
     def _log(self, distances: Array, log_det: Array, size: Array) -> Array:
         if not self.has_prior:
             return -0.5 * (distances + (log_det + size * base.LOG_2PI))
         freedom, spread = self.rows + 2, self.rows * self.widening
-        halves = (freedom + np.arange(self.varies.sum())) / 2
-        # ln Γ((ν + size) / 2) − ln Γ(ν / 2), in steps of a half: the plain difference cancels for large ν.
-        gammas = np.cumsum(np.pad(np.log(poch(halves, 0.5)), ((0, 0), (1, 0))), axis=1)[:, size.astype(int)]
-        peak = gammas - 0.5 * (log_det + size * np.log(np.pi * spread))
+        peak = self._gammas[:, size.astype(int)] - 0.5 * (log_det + size * np.log(np.pi * spread))
         return peak - (freedom + size) / 2 * np.log1p(distances / spread)
+
+    @cached_property
+    def _gammas(self) -> Array:
+        """ln Γ((ν + size) / 2) − ln Γ(ν / 2) by size, in steps of a half: the plain difference cancels for large ν."""
+        halves = (self.rows + 2 + np.arange(self.varies.sum())) / 2
+        return np.cumsum(np.pad(np.log(poch(halves, 0.5)), ((0, 0), (1, 0))), axis=1)
 
     def log_density(self, block: Block) -> Array:
         return self._log(*self._distances(block))
+
+    def log_odds(self, block: Block) -> Array:
+        """Gaussians that share a covariance differ by a linear form."""
+        if self.pooled and not self.has_prior and not block.is_sparse and self._are_near:
+            with np.errstate(invalid="ignore", over="ignore"):
+                odds = self._linear_scores(base.floats_of(block, self.columns))
+            if np.isfinite(odds).all():
+                return odds
+        return self.log_density(block)
 
     def evidence(self, block: Block, held: Array | None = None) -> Evidence:
         distances, log_det, size = self._distances(block)
@@ -209,8 +232,7 @@ class Multivariate(Density):
 
     def linear_form(self) -> tuple[Array, Array]:
         """The slopes and intercepts of the Gaussian's log density, but for a term that all classes share."""
-        slopes = self._white_means @ self.metrics[0].whitener.T
-        return slopes, -0.5 * (self._white_means**2).sum(axis=1) - slopes @ self.centre
+        return self._slopes, -self._white_norms / 2 - self._slopes @ self.centre
 
     def describe(self, schema: Schema) -> Iterator[Description]:
         sd = np.broadcast_to(np.sqrt([np.diag(metric.matrix) for metric in self.metrics]), self.mean.shape)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from linbayes.core.errors import InputError
+from linbayes.core.jit import SMALL
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -56,18 +59,18 @@ class ClassMoments:
 
     @classmethod
     def _of_any(cls, block: Block, columns: Array) -> ClassMoments:
-        x, weight = base.finite_floats(block, columns), base.weights_of(block)
-        count, mean, squares = np.zeros((3, base.class_count(block), len(columns)))
-        for k, rows in base.members(block):
-            cells = x[rows]
-            present = ~np.isnan(cells)
-            weights = present * weight[rows, None]
-            origin = np.nan_to_num(cells[weights.argmax(axis=0), np.arange(len(columns))])
-            deviations = np.where(present, cells - origin, 0)
-            count[k] = weights.sum(axis=0)
-            shift = ratio(np.einsum("ij,ij->j", weights, deviations), count[k])
-            deviations -= shift
-            mean[k], squares[k] = origin + shift, np.einsum("ij,ij,ij->j", weights, deviations, deviations)
+        x, target = base.finite_floats(block, columns), base.labels_of(block)
+        shape, gaps = (base.class_count(block), len(x)), np.isnan(x)
+        members = sparse.csc_array((base.weights_of(block), target, np.arange(len(x) + 1, dtype=np.int32)), shape)
+        count, x = members @ (1.0 - gaps), np.where(gaps, 0, x)
+
+        def deviations(mean: Array) -> Array:
+            return np.where(gaps, 0, x - mean.take(target, axis=0))
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = ratio(members @ x, count)
+            mean += ratio(members @ deviations(mean), count)  # which makes it exact for a constant
+            squares = members @ deviations(mean) ** 2
         refuse_overflow(squares, block.schema, columns)
         return cls(columns, count, mean, squares)
 
@@ -82,6 +85,7 @@ class ClassMoments:
         tables = (growth.table(table, self.columns, columns) for table in (self.count, self.mean, self.squares))
         return ClassMoments(columns, *tables)
 
+    @cached_property
     def overall(self) -> tuple[Array, Array]:
         """Each column's mean and variance over all classes; the variance is 0 if it is mere rounding."""
         count = self.count.sum(axis=0)
@@ -94,7 +98,7 @@ class ClassMoments:
     def within(self) -> Array:
         """Each column's variance within classes, helped by one imagined row that has the overall variance."""
         freedom = np.maximum(self.count - 1, 0).sum(axis=0)
-        return (self.squares.sum(axis=0) + self.overall()[1]) / (freedom + 1)
+        return (self.squares.sum(axis=0) + self.overall[1]) / (freedom + 1)
 
     def density(self, schema: Schema, smoothing: object) -> Normals:
         return Normals(self)
@@ -104,7 +108,7 @@ class Constants:
     """Columns that never varied. They cancel from every probability, but a change in one is a novelty."""
 
     def __init__(self, moments: ClassMoments) -> None:
-        centre, variance = moments.overall()
+        centre, variance = moments.overall
         self.at = np.flatnonzero((variance == 0) & moments.count.any(axis=0))
         self.columns, self.values = moments.columns[self.at], centre[self.at]
 
@@ -121,7 +125,7 @@ class Normals(Density):
 
     def __init__(self, moments: ClassMoments) -> None:
         self.moments, self.columns, self.constants = moments, moments.columns, Constants(moments)
-        centre, self.overall = moments.overall()
+        centre, self.overall = moments.overall
         self.varies, self.within = self.overall > 0, moments.within()
         self.mean: Array = np.where(moments.count > 0, moments.mean, centre)
         self.variance = self._variance(moments.squares, moments.count)
@@ -139,7 +143,7 @@ class Normals(Density):
         return self.varies * np.sqrt(0.5 / variance), self.varies * -0.5 * (base.LOG_2PI + np.log(variance))
 
     def log_density(self, block: Block) -> Array:
-        if not block.is_sparse and base.is_large(block.numbers):
+        if not block.is_sparse and base.is_large(block.numbers, len(self.mean)):
             scores = self._compiled(base.numbers_of(block, self.columns))
             if np.isfinite(scores).all():
                 return scores
@@ -151,8 +155,10 @@ class Normals(Density):
         return scores
 
     def _plain(self, x: Array) -> Array:
-        shapes = zip(self.mean, self.scale, self.peak, strict=True)
-        return np.array([_terms(x - mean, scale, peak).sum(axis=1) for mean, scale, peak in shapes])
+        step, x = max(1, SMALL // (4 * x.size)), np.ascontiguousarray(x.T)
+        mean, scale, peak = self.mean[..., None], self.scale[..., None], self.peak[..., None]
+        parts = (slice(first, first + step) for first in range(0, len(mean), step))
+        return np.concatenate([_terms(x - mean[some], scale[some], peak[some]).sum(axis=1) for some in parts])
 
     def evidence(self, block: Block, held: Array | None = None) -> Evidence:
         x, log = base.finite_floats(block, self.columns), self.log_density(block)

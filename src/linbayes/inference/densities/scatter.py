@@ -44,8 +44,24 @@ class ClassScatter:
     def of(cls, block: Block, columns: Array) -> Self:
         _check_size(1 if cls.pooled else base.class_count(block), len(columns))
         with np.errstate(invalid="ignore", over="ignore"):
-            pieces = [block] if tiles_for(block.numbers) else base.pieces(block)
-            return fold_run(pieces, lambda piece: cls._of_piece(piece, columns))
+            is_tiled = tiles_for(block.numbers) is not None
+            if (
+                cls.pooled
+                and not is_tiled
+                and isinstance(block.numbers, np.ndarray)
+                and np.isfinite(block.numbers.sum())
+            ):
+                return cls._of_all_classes(block, columns)
+            return fold_run([block] if is_tiled else base.pieces(block), lambda piece: cls._of_piece(piece, columns))
+
+    @classmethod
+    def _of_all_classes(cls, block: Block, columns: Array) -> Self:
+        """Complete rows, each less its class's mean, need only one product."""
+        moments = ClassMoments.of(block, columns)
+        deviations = base.numbers_of(block, columns) - moments.mean.take(block.target, axis=0)
+        if block.weight is not None:
+            deviations *= np.sqrt(block.weight)[:, None]
+        return cls(moments, (deviations.T @ deviations)[None])
 
     @classmethod
     def _of_piece(cls, block: Block, columns: Array) -> Self:

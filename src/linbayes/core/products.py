@@ -1,0 +1,101 @@
+"""Products of a dense (features, rows) array, each by the route that is quickest for its shape and layout."""
+
+from functools import cache, reduce
+from operator import add
+
+import numpy as np
+
+from linbayes.core.arrays import beside, namespace
+from linbayes.core.jit import tiles_for
+from linbayes.core.typing import Array
+
+_TILE = 1 << 16  # cells that stay in the second-level cache through a matrix product
+
+
+@cache
+def pairs(scores: int) -> tuple[Array, Array]:
+    """The order in which pairs of scores are packed."""
+    return np.triu_indices(scores)
+
+
+@cache
+def pair_index(scores: int) -> Array:
+    """For scores a and b, the position of their pair."""
+    index = np.zeros((scores, scores), int)
+    index[pairs(scores)] = index.T[pairs(scores)] = np.arange(len(pairs(scores)[0]))
+    return index
+
+
+def by_pair(cov: Array, scores: int) -> Array:
+    """A covariance of all coefficients as one symmetric matrix for each pair of scores, as `forms` takes them."""
+    first, second = pairs(scores)
+    blocks = cov.reshape((scores, len(cov) // scores) * 2)[first, :, second, :]
+    return (blocks + blocks.mT) / 2
+
+
+def norms(upper: Array, dense: Array) -> Array:
+    """‖upper · x‖² for each row x, in panels that skip most of the triangle's zeros."""
+    size = len(upper)
+    if _is_by_row(dense) and (tiles := tiles_for(dense.T)):
+        return tiles.norms(dense.T, np.zeros((1, size)), upper.T[None])[0]
+    upper, step = beside(upper, dense), -(-size // min(max(size // 24, 1), 8))
+    panels = (_product(upper[at : min(at + step, size), at:], dense[at:, :]) for at in range(0, size, step))
+    return reduce(add, (_column_dots(panel, panel) for panel in panels))
+
+
+def forms(matrices: Array, dense: Array) -> Array:
+    """xᵀ M x for each symmetric M and each row x."""
+    xp, (size, rows) = namespace(dense), dense.shape
+    if xp is not np or size > 4 * len(matrices) - 4:
+        return xp.stack([_column_dots(_product(beside(m, dense), dense), dense) for m in matrices])
+    # Many matrices: the products of pairs of features serve them all.
+    first, second = pairs(size)
+    packed, step = matrices[:, first, second] * (2 - (first == second)), max(32, 2 * _TILE // len(first))
+    parts = (np.ascontiguousarray(dense[:, at : at + step]) for at in range(0, rows, step))
+    return np.concatenate([(x[first] * x[second]).T @ packed.T for x in parts]).T
+
+
+def grams(weights: Array | None, dense: Array) -> Array:
+    """Σ w x xᵀ for each row w of `weights`. A single w must not be negative."""
+    xp, (size, rows) = namespace(dense), dense.shape
+    several = weights is not None and weights.shape[0] > 1 and size >= 12
+    is_narrow = 8 <= size <= 32 and (weights is None or weights.shape[0] == 1)  # BLAS is at its worst
+    if (several or is_narrow or _is_by_row(dense)) and (tiles := tiles_for(dense.T)):
+        return tiles.grams(dense.T, np.ones((1, rows)) if weights is None else weights)
+    if weights is None or (weights.shape[0] == 1 and size > 16):
+        scaled = dense if weights is None else dense * xp.sqrt(weights)
+        return (scaled @ scaled.T)[None, ...]  # BLAS sees that this is symmetric, and does half the work
+    count = weights.shape[0]
+    if xp is not np and count > 1:
+        return xp.stack([(dense * weights[k, :]) @ dense.T for k in range(count)])
+    if count == 1 or rows * size * count < 2 * _TILE:
+        return (dense * weights[:, None, :]) @ dense.T
+    return _banded_grams(weights, np.ascontiguousarray(dense))
+
+
+def _banded_grams(weights: Array, dense: Array) -> Array:
+    """One product a band of features fills that band of every Gram matrix, from the diagonal on."""
+    count, (size, rows) = len(weights), dense.shape
+    grams = np.zeros((count, size, size))
+    band = max(1, 128 // count, size // 16)
+    step = max(256, _TILE // (band * count))
+    for first in range(0, rows, step):
+        x, w = dense[:, first : first + step], weights[:, None, first : first + step]
+        for j in range(0, size, band):
+            scaled = (w * x[j : j + band]).reshape(-1, x.shape[1])
+            grams[:, j : j + band, j:] += (scaled @ x[j:].T).reshape(count, -1, size - j)
+    return np.triu(grams) + np.triu(grams, 1).mT
+
+
+def _is_by_row(dense: Array) -> bool:
+    return isinstance(dense, np.ndarray) and dense.strides[0] < dense.strides[1]
+
+
+def _product(matrix: Array, dense: Array) -> Array:
+    """matrix · dense, laid out as `dense` is."""
+    return (dense.T @ matrix.T).T if _is_by_row(dense) else matrix @ dense
+
+
+def _column_dots(left: Array, right: Array) -> Array:
+    xp = namespace(left)
+    return np.einsum("ji,ji->i", left, right) if xp is np else xp.sum(left * right, axis=0)
