@@ -31,7 +31,7 @@ def evaluate(
     from linbayes.cli.files import open_data_for, open_model, target_name
     from linbayes.report.provenance import was_fitted_on
 
-    estimator = open_model(model)
+    estimator = open_model(model, data)
     target = target_name(estimator, target)
     with working("scoring"):
         rows = open_data_for(estimator, data, reading, target=target)

@@ -1,7 +1,9 @@
 """Opening a command's model and data, and checking its output before the work begins."""
 
 import os
+import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -16,8 +18,15 @@ from linbayes.data.tables import ReadOptions
 STREAM_BYTES = 1 << 26  # files larger than this are never held in memory
 
 
-def open_model(path: str) -> Any:
-    model = lb.load(path)
+def open_model(path: str, data: str) -> Any:
+    try:
+        model = lb.load(path)
+    except OSError:
+        if os.path.isfile(data) and zipfile.is_zipfile(data):
+            with suppress(lb.ModelFileError):
+                lb.load(data)
+                raise lb.InputError(f"The model comes before the data. Give {data} first, and then {path}.") from None
+        raise
     if not hasattr(model, "schema_"):
         raise lb.InputError(f"{path} holds a filter ({type(model).__name__}), not a model of a table.")
     return model

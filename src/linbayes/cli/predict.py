@@ -50,7 +50,7 @@ def predict(
 
     out = None if out == "-" else out
     check_output(out, data, model, deciding.loss)
-    estimator = open_model(model)
+    estimator = open_model(model, data)
     options = deciding.arguments()
     options |= {"keep": keep, "level": level, "reasons": reasons, "novelty": novelty}
     is_typed = json if out is None else out.lower().endswith((".parquet", ".jsonl", ".ndjson"))

@@ -37,7 +37,7 @@ def report(
     from linbayes.cli.files import check_output, open_data_for, open_model, target_name
 
     check_output(out, data, model, deciding.loss)
-    estimator = open_model(model)
+    estimator = open_model(model, data)
     target = target_name(estimator, target)
     with working("scoring"):
         rows = open_data_for(estimator, data, reading, target=target, extra=["*"], as_written=True)

@@ -32,7 +32,7 @@ def update(
     from linbayes.report.overview import Overview
 
     out = model if out is None else out
-    estimator = open_model(model)
+    estimator = open_model(model, data)
     check_output(out, data)
     target, known = target_name(estimator, target), getattr(estimator, "classes_", ())
     with working("reading"):
