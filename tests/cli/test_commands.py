@@ -47,6 +47,16 @@ def test_an_update_equals_one_fit_whatever_the_letter_case(command):
     np.testing.assert_allclose(lb.load("m").predict(table), whole.predict(table), rtol=1e-8)
 
 
+@pytest.mark.parametrize("stream_bytes", [100, 1 << 26])
+def test_a_new_class_is_explained_in_the_words_of_the_command_line(sexing, monkeypatch, stream_bytes):
+    monkeypatch.setattr("linbayes.cli.files.STREAM_BYTES", stream_bytes)
+    Path("new.csv").write_text(Path("penguins.csv").read_text().replace("female", "chick", 1))
+    message = sexing("update sex.lbm new.csv").err
+    assert "no class 'chick'" in message and "linbayes fit" in message and "partial_fit" not in message
+    sexing("fit penguins.csv --target sex --model naive-bayes --folds 0 --out m")
+    assert sexing("update m new.csv --json").json["new_classes"] == ["chick"]
+
+
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_an_update_killed_at_its_last_step_leaves_the_old_model(sexing):
     old = Path("sex.lbm").read_bytes()

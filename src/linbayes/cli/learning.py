@@ -2,9 +2,11 @@
 
 from typing import Any
 
+import linbayes as lb
 from linbayes.cli.output import working
-from linbayes.core.errors import InputError
+from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Data
+from linbayes.data.schema import UNSEEN, positions
 from linbayes.report.overview import Overview
 from linbayes.report.rows import is_streamed, labelled_only, map_batches, only_columns
 
@@ -18,8 +20,22 @@ def learn(model: Any, data: Data, overview: Overview, target: str, features: lis
     data = only_columns(data, [*features, target])
     data = labelled_only(data, target)[0] if skipped else data
     with working("fitting", overview.rows - skipped):
-        if is_streamed(data) and getattr(model, "forgetting", 1) != 1:  # the rows' order matters
-            list(map_batches(lambda batch: len(batch) and model.partial_fit(batch, target), data))
-        else:
-            (model.partial_fit if hasattr(model, "schema_") else model.fit)(data, target)
+        try:
+            if is_streamed(data) and getattr(model, "forgetting", 1) != 1:  # the rows' order matters
+                list(map_batches(lambda batch: len(batch) and model.partial_fit(batch, target), data))
+            else:
+                (model.partial_fit if hasattr(model, "schema_") else model.fit)(data, target)
+        except InputError:
+            if isinstance(model, lb.BayesianLogisticRegression) and hasattr(model, "classes_"):
+                _refuse_new_classes(model.classes_.tolist(), data, target)
+            raise
     return skipped
+
+
+def _refuse_new_classes(classes: list[Any], data: Data, target: str) -> None:
+    for labels in map_batches(lambda batch: batch[target].unique().sort(), data):
+        if len(new := labels.filter(positions(labels.to_list(), classes, loosely=True)[:-1] == UNSEEN)):
+            raise InputError(
+                f"The model has no class {listed(new)}, and logistic regression cannot add one. Correct those rows, "
+                "or run linbayes fit on the old and new rows together. Only naive-bayes, lda and qda take new classes."
+            )
