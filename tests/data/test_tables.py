@@ -200,6 +200,20 @@ def test_notes_below_the_table_are_left_out(read):
     assert read(CLEAN + "New York,,\n").height == 5
 
 
+@pytest.mark.parametrize("dashes", ["-,-,-", ",–,–", "----,----,-----"])
+def test_dashes_under_the_header_are_left_out(read, dashes):
+    content = CLEAN.replace("count\n", f"count\n{dashes}\n")
+    for saved in content, workbook(data=[line.split(",") for line in content.splitlines()]):
+        with pytest.warns(LinbayesWarning, match="(line|row) 2.*dashes"):
+            assert_frame_equal(read(saved), TABLE)
+    assert_frame_equal(read(content, skip_lines=2), TABLE)
+
+
+def test_dashes_that_are_data_are_kept(read):
+    assert read("a,b\n-,-\n1,2\n", missing="-").rows() == [(None, None), (1, 2)]
+    assert read("a,b\n-,-\n+,-\n").rows() == [("-", "-"), ("+", "-")]
+
+
 def test_rows_of_missing_cells_are_kept(read):
     assert read("a,b\n1,2.5\nNA,NA\n,\n").rows() == [(1, 2.5), (None, None)]
     assert read('a\n1\n""\n\n2\n')["a"].to_list() == [1, None, 2]

@@ -45,7 +45,7 @@ def _batches(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
     rows = records.rows(lines, separator)
     header = find_header(rows, origin)
     names = column_names(header, origin)
-    body = [row.cells for row in rows if row.line > header.line and len(row.cells) == len(names)]
+    body = [row.cells for row in rows if row.line > header.last_line and len(row.cells) == len(names)]
     splitter = _Splitter(origin, separator, header, names, dict(_plain_numbers(names, body, origin)))
     while block:
         yield splitter.split(block).data_rows(header.cells)

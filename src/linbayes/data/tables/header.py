@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import dropwhile, pairwise
 from statistics import median_high
 
@@ -53,12 +53,10 @@ def find_header(rows: list[Row], origin: Origin) -> Row:
         raise LimitError(f"{origin.name}: {width:,} columns are past the limit of {MOST_COLUMNS:,}.")
     if chosen == 0:
         return Row(0, [f"column_{index + 1}" for index in range(len(rows[0].cells))], 0)
-    if chosen is None:
-        return _likeliest(rows, origin)
-    for row in rows:
-        if row.line == chosen:
-            return row
-    raise origin.error(f"{option('header_row', chosen)} points at no row of names.")
+    header = _likeliest(rows, origin) if chosen is None else next((row for row in rows if row.line == chosen), None)
+    if header is None:
+        raise origin.error(f"{option('header_row', chosen)} points at no row of names.")
+    return _with_dashes(header, rows[rows.index(header) + 1 :], origin)
 
 
 def column_names(header: Row, origin: Origin) -> list[str]:
@@ -96,6 +94,17 @@ def _likeliest(rows: list[Row], origin: Origin) -> Row:
             header.line,
         )
     return header
+
+
+def _with_dashes(header: Row, below: list[Row], origin: Origin) -> Row:
+    """Dashes between the names and the numbers are a rule or a row of units. Among labels, they are labels."""
+    if not (below and re.fullmatch("[-–—]+", "".join(below[0].cells)) and _shapes(below[1:16])):
+        return header
+    if not set(below[0].cells).isdisjoint(origin.options.missing):
+        return header
+    remedy = f"If it is a row of missing cells, pass {option('missing', max(below[0].cells))}."
+    origin.warn(f"left out the row of dashes under the header. {remedy}", below[0].line)
+    return replace(header, last_line=below[0].last_line)
 
 
 def _shapes(rows: list[Row]) -> dict[int, str]:

@@ -40,7 +40,7 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
     header = find_header(rows, origin)
     blank = grid.select(pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")).to_series()
     grid.columns = column_names(header, origin)
-    cells = Cells(origin, grid, lines).without(np.flatnonzero(blank.to_numpy() | (lines <= header.line)))
+    cells = Cells(origin, grid, lines).without(np.flatnonzero(blank.to_numpy() | (lines <= header.last_line)))
     yield cells.data_rows(header.cells)
 
 
