@@ -82,6 +82,16 @@ def test_evaluate_and_report(sexing):
     assert "blood test" in Path("r.html").read_text("utf-8")
 
 
+def test_evaluate_and_report_take_a_model_of_counts(command):
+    Path("counts.csv").write_text("x,n\n0,1\n0,3\n1,5\n1,7\n")
+    lb.BayesianPoissonRegression(prior=None).fit(lb.read_table("counts.csv"), "n").save("m")
+    result = command("evaluate m counts.csv --json").json
+    assert (result["rmse"], result["training_rows"]) == (pytest.approx(1), True)
+    assert command("report m counts.csv --out r.html").code == 0
+    page = Path("r.html").read_text("utf-8")
+    assert "n is multiplied by" in page and '<td class="n">3</td>' in page
+
+
 @pytest.mark.parametrize(("target", "count"), [("sex", 5), ("body_mass_g", 4)])
 def test_compare_ranks_every_model_above_the_baseline(command, target, count):
     models = command(f"compare penguins.csv --target {target} --folds 3 --json").json["models"]

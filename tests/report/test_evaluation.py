@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.datasets import load_iris
@@ -54,6 +55,19 @@ def test_a_regression_equals_least_squares(sales):
     assert result["rmse"] == pytest.approx(np.sqrt(peer.ssr / len(y)))
     assert result["coverage"] == np.mean((lower <= y) & (y <= upper))
     assert result["realised_loss"] == pytest.approx(10 * metrics.mean_pinball_loss(y, upper, alpha=0.9))
+
+
+def test_counts_are_scored_as_new_counts():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 2))
+    y = rng.poisson(np.exp(1.5 + X @ [0.5, -0.2]))
+    peer = stats.poisson(sm.GLM(y, sm.add_constant(X), sm.families.Poisson()).fit().mu)
+    lower, upper = peer.interval(0.8)
+    result = lb.evaluate(lb.BayesianPoissonRegression().fit(X, y), X, y, level=0.8)
+    assert result["log_density"] == pytest.approx(peer.logpmf(y).mean(), abs=1e-3)
+    assert result["coverage"] == pytest.approx(np.mean((lower <= y) & (y <= upper)), abs=0.005)
+    with pytest.raises(lb.InputError, match="fitted with an offset"):
+        lb.evaluate(lb.BayesianPoissonRegression().fit(X, y, offset=X[:, 0]), X, y)
 
 
 def test_files_frames_and_arrow_agree(classifier, loans, loss, in_files):
