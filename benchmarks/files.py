@@ -18,11 +18,17 @@ def tables(rng):
     floats = pl.DataFrame(rng.normal(size=(rows, 10)))
     integers = pl.DataFrame({f"n{index}": rng.integers(0, 1000, rows) for index in range(10)})
     labels = pl.DataFrame({f"c{index}": rng.choice(["north", "south", "east"], rows) for index in range(3)})
+    words = rng.choice(["the", "film", "was", "long", "café", "story"], (8, rows))
+    times = pl.Series(rng.integers(10**15, 17 * 10**14, rows)).cast(pl.Datetime("us"))
+    layouts = {"plain": "%F %T", "zoned": "%FT%T+02:00", "day_first": "%d/%m/%Y %H:%M"}
     return {
         "floats": floats,
         "integers": integers,
         "mixed": pl.concat([floats.select(pl.all().round(4)), integers[:, :4], labels], how="horizontal"),
         "wide": pl.DataFrame(rng.normal(size=(size(2000), size(2000))).round(4)),
+        "wide labels": pl.DataFrame(rng.choice(["north", "south", "east"], (size(2000), size(2000)))),
+        "text": labels.with_columns(pl.DataFrame(list(words)).select(review=pl.concat_str(pl.all(), separator=" "))),
+        "timestamps": pl.DataFrame({name: times.dt.to_string(layout) for name, layout in layouts.items()}),
     }
 
 

@@ -136,6 +136,11 @@ def test_dates(column, cell):
     assert column([cell, "n/a"]) == [dt.date(2024, 1, 31), None]
 
 
+@pytest.mark.parametrize("cell", ["2024-01-31 14:30", "2024-01-31T14:30:00.000Z", "2024-01-31 23:30:00+09:00"])
+def test_iso_times_are_in_utc(column, cell):
+    assert column([cell, "n/a"]) == [dt.datetime(2024, 1, 31, 14, 30), None]
+
+
 def test_times_of_day(column):
     cells = ["1/31/2024 2:30 PM", "1/31/2024 12:05 am", "2024-01-31T14:30:01.5+09:00", "2/1/1970"]
     times = ["2024-01-31 14:30", "2024-01-31 00:05", "2024-01-31 05:30:01.5", "1970-02-01"]

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -49,6 +51,7 @@ class Cells:
     lines: Array
     separator: str | None = None
     column: str = ""  # the one being read. Its cells go unnamed, as Polars takes a name like ^a$ for a pattern
+    findings: dict[Any, Any] = field(default_factory=dict)  # shared by the batch's columns
 
     def first(self, cells: pl.Series, where: pl.Series) -> tuple[str, int]:
         """Describe the first cell where `where` holds, and give its line."""
@@ -63,6 +66,12 @@ class Cells:
     def warn(self, cells: pl.Series, where: pl.Series, remark: str) -> None:
         cell, line = self.first(cells, where)
         self.origin.warn(f"{cell} {remark}", line)
+
+    def once(self, probe: Callable[["Cells"], Any]) -> Any:
+        """What `probe` finds in the whole batch, which any number of its columns may need."""
+        if probe not in self.findings:
+            self.findings[probe] = probe(self)
+        return self.findings[probe]
 
     @property
     def sample(self) -> pl.Series:

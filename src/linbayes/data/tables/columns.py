@@ -1,6 +1,7 @@
 """What a column holds: numbers, dates, truth values or text. Once that is decided, later cells must agree."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -169,8 +170,9 @@ def _without_blanks(text: pl.Series) -> pl.Series:
 
 def likely_kind(text: pl.Series) -> str | None:
     """From cells spread over the batch: the only kind worth trying. None if there is nothing to go by."""
-    text = text.drop_nulls()
-    sample = [cell for cell in text.gather_every(len(text) // 60 + 1) if cell.lower() not in labels.NO_VALUE]
+    text = text.drop_nulls() if text.has_nulls() else text
+    counts = Counter(text.gather_every(len(text) // 60 + 1).to_list())
+    sample = {cell: count for cell, count in counts.items() if cell.lower() not in labels.NO_VALUE}
     if not sample:
         if len(values := _without_blanks(text).drop_nulls()):
             return likely_kind(values)
@@ -178,6 +180,7 @@ def likely_kind(text: pl.Series) -> str | None:
     if all(cell.lower() in _TRUTH for cell in sample):
         return "truth"
     for kind, resembles in ("date", dates.resembles), ("number", numbers.resembles):
-        if 3 * sum(len(cell) < 400 and resembles(cell) is not None for cell in sample) > len(sample):
+        alike = sum(count for cell, count in sample.items() if len(cell) < 400 and resembles(cell))
+        if 3 * alike > sum(sample.values()):
             return kind
     return "text"

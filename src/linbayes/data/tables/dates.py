@@ -23,16 +23,16 @@ _CLOCK = (
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATE = rf"^{_WEEKDAY}(?P<date>{'|'.join(_ORDERS.values())})(?:(?:t|,? +){_CLOCK})?$"
-_ISO = {  # the usual layouts, which Polars reads fastest
-    rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}{pattern}$": f"%Y-%m-%d{layout}"
-    for pattern, layout in [
-        ("", ""),
-        (" [0-9:]{8}", " %H:%M:%S"),
-        ("T[0-9:]{8}", "T%H:%M:%S"),
-        (r" [0-9:]{8}(\.[0-9]+)?", " %H:%M:%S%.f"),
-        (r"T[0-9:]{8}(\.[0-9]+)?", "T%H:%M:%S%.f"),
-    ]
+_MINUTE, _SECOND = "(?:[01][0-9]|2[0-3]):[0-5][0-9]", r":[0-5][0-9](?:\.[0-9]{1,6})?"
+_ISO_CLOCKS = {
+    "[0-9:]{8}": "%H:%M:%S",
+    r"[0-9:]{8}(\.[0-9]+)?": "%H:%M:%S%.f",
+    _MINUTE: "%H:%M",
+    f"{_MINUTE}{_SECOND}Z": "%H:%M:%S%.fZ",
+    f"{_MINUTE}{_SECOND}[+-]{_MINUTE}": "%H:%M:%S%.f%:z",
 }
+# What follows the date in the usual layouts, which Polars reads fastest.
+_ISO = {"": ""} | {gap + clock: gap + layout for gap in " T" for clock, layout in _ISO_CLOCKS.items()}
 
 resembles = re.compile(_DATE, re.I).fullmatch
 
@@ -45,10 +45,13 @@ class Dates:
 
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         """Dates, or datetimes in UTC if any has a time; null where a cell is no date."""
-        for pattern, layout in _ISO.items():
-            if re.match(pattern, str(cells.first(ignore_nulls=True))) and cells.str.contains(pattern).all():
-                dtype = pl.Datetime("us") if "%H" in layout else pl.Date()
-                return cells.str.strptime(dtype, layout, strict=False, cache=False)
+        first = str(cells.first(ignore_nulls=True))
+        for clock, layout in _ISO.items():
+            pattern = rf"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}{clock}$"
+            if re.match(pattern, first) and cells.str.contains(pattern).all():
+                dtype = pl.Datetime("us") if clock else pl.Date()
+                values = cells.str.strptime(dtype, f"%Y-%m-%d{layout}", strict=False, cache=False)
+                return values.dt.replace_time_zone(None) if clock else values
         parts = cells.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
         days = parts["date"].drop_nulls().unique(maintain_order=True)
         if self.day_first is None:
@@ -106,11 +109,15 @@ def _shown_order(text: pl.Series) -> bool | None:
     return None if day_first == month_first else day_first > month_first
 
 
+def _order_in_file(batch: Cells) -> bool | None:
+    return _shown_order(batch.sample)
+
+
 def _day_first(days: pl.Series, cells: pl.Series, batch: Cells) -> bool | None:
     """By the user's word, else by the column's own cells, else by the rest of the file."""
     if not (unsure := days.str.contains(f"^(?:{_ORDERS['??y']})$")).any():
         return None
-    for known in batch.origin.options.day_first, _shown_order(days), _shown_order(batch.sample):
+    for known in batch.origin.options.day_first, _shown_order(days), batch.once(_order_in_file):
         if known is not None:
             return known
     if "." in days.filter(unsure)[0]:  # no country writes the month first with dots

@@ -18,15 +18,19 @@ NO_VALUE = frozenset([*_NO_VALUE_WORDS, *_FILLERS, *map(str.lower, NO_LABEL)])
 MISSING_NUMBER = NO_VALUE | set(NO_LABEL)
 _MOST_LEVELS = 1000
 _INVISIBLE = "[\0\u200b\ufeff]|\x1b\\[[0-9;]*m"
+# Normalising is slow, and changes no Latin, Cyrillic, Chinese or Korean letter, and no dash or quote.
+_UNTIDY = re.compile("^ | $|^$|[^ -~\u00a1-\u02ff\u0400-\u0482\u2010-\u2027\u4e00-\u9fff\uac00-\ud7a3]")
 
 
 def tidied(cells: pl.Series) -> pl.Series:
     """Without outer spaces or invisible marks, with one form for each accent, and null for nothing."""
-    if not (cells.unique() if _has_few(cells) else cells).str.contains("^ | $|^$|[^ -~]").any():
+    if _has_few(cells) and not any(map(_UNTIDY.search, _distinct(cells))):
         return cells
-    cells = cells.str.replace_all(_INVISIBLE, "").str.replace_all("[\u00a0\u202f]", " ").str.replace_all("\r\n", "\n")
-    cells = cells.str.strip_chars().str.normalize("NFC")
-    return blanked(cells, cells == "")
+    if (rows := cells.str.contains(_UNTIDY.pattern).arg_true()).is_empty():
+        return cells
+    text = cells.gather(rows).str.replace_all(_INVISIBLE, "").str.replace_all("[\u00a0\u202f]", " ")
+    text = text.str.replace_all("\r\n", "\n").str.strip_chars().str.normalize("NFC")
+    return cells.clone().scatter(rows, blanked(text, text == ""))
 
 
 def tidied_name(name: str) -> str:
@@ -46,7 +50,7 @@ class Labels:
 
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         few = _has_few(cells)
-        found = set((cells if few else cells.head(_MOST_LEVELS)).unique().drop_nulls())
+        found = _distinct(cells if few else cells.head(_MOST_LEVELS))
         missing = set(NO_LABEL) - self.levels
         if "NA" in found and self.na_is_a_code is None and (others := (found | self.levels) - set(NO_LABEL)):
             self.na_is_a_code = _are_codes(others)
@@ -83,6 +87,10 @@ class Labels:
 def _has_few(cells: pl.Series) -> bool:
     """Whether these look like labels, as opposed to free text or identifiers."""
     return cells.head(2 * _MOST_LEVELS).n_unique() <= _MOST_LEVELS
+
+
+def _distinct(cells: pl.Series) -> set[str]:
+    return set(cells.unique().to_list()) - {None}
 
 
 def _key(label: str) -> str:

@@ -95,7 +95,7 @@ def _decimal_mark(text: pl.Series, cells: pl.Series, batch: Cells) -> str | None
     if found is None or (found == written and len(votes[_OTHER[written]])):
         remedy = f"Pass {option('decimal', written)} for the first, or {option('decimal', _OTHER[written])}."
         raise batch.error(cells, unsure, f"may have a decimal mark or a thousands mark. {remedy}")
-    if written == "." and "," in _marks_shown(batch):
+    if written == "." and "," in batch.once(_marks_shown):
         remedy = f"If that is wrong, pass {option('decimal', _OTHER[found])}."
         batch.warn(cells, unsure, f"was read with a {'decimal' if found == '.' else 'thousands'} point. {remedy}")
     return found
@@ -103,7 +103,7 @@ def _decimal_mark(text: pl.Series, cells: pl.Series, batch: Cells) -> str | None
 
 def _mark_in_file(written: str, batch: Cells) -> str | None:
     """A point is a decimal point, except in the files that countries with a decimal comma write."""
-    shown = _marks_shown(batch)
+    shown = batch.once(_marks_shown)
     if written == "." and (batch.separator in (",", None) or (batch.separator != ";" and not shown)):
         return "."
     return min(shown) if len(shown) == 1 else None
