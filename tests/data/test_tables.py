@@ -141,6 +141,10 @@ def test_iso_times_are_in_utc(column, cell):
     assert column([cell, "n/a"]) == [dt.datetime(2024, 1, 31, 14, 30), None]
 
 
+def test_a_year_of_four_digits_is_taken_as_written(column):
+    assert column(["0001/01/01", "2024/01/31"]) == [dt.date(1, 1, 1), dt.date(2024, 1, 31)]
+
+
 def test_times_of_day(column):
     cells = ["1/31/2024 2:30 PM", "1/31/2024 12:05 am", "2024-01-31T14:30:01.5+09:00", "2/1/1970"]
     times = ["2024-01-31 14:30", "2024-01-31 00:05", "2024-01-31 05:30:01.5", "1970-02-01"]

@@ -83,11 +83,9 @@ def _dates(days: pl.Series, day_first: bool | None) -> pl.Series:
     order = {name: days.str.contains(f"^(?:{pattern})$") for name, pattern in _ORDERS.items()}
     month_leads = order["mdy"] | (order["??y"] & (not day_first))
     year = first.zip_with(order["ymd"], third)
-    year = ((year + 31) % 100 + 1969).zip_with(year < 100, year)  # as POSIX reads two digits
-    month, day = (
-        first.zip_with(month_leads, second),
-        third.zip_with(order["ymd"], second.zip_with(month_leads, first)),
-    )
+    year = ((year + 31) % 100 + 1969).zip_with((year < 100) & ~order["ymd"], year)  # as POSIX reads two digits
+    month = first.zip_with(month_leads, second)
+    day = third.zip_with(order["ymd"], second.zip_with(month_leads, first))
     text = year.cast(pl.String) + "-" + month.cast(pl.String) + "-" + day.cast(pl.String)
     return text.str.to_date("%Y-%m-%d", strict=False)
 
