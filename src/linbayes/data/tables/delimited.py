@@ -28,13 +28,8 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
         yield from _batches(file, size, origin)
         return
     parts = list(_batches(file, BLOCK_BYTES, origin))
-    unsettled = {name for part in parts for name, dtype in part.frame.schema.items() if dtype == pl.String}
-    frame = pl.concat([_with_text(part.frame, unsettled) for part in parts])
+    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")  # numbers meet text as text
     yield replace(parts[0], frame=frame, lines=np.concatenate([part.lines for part in parts]))
-
-
-def _with_text(frame: pl.DataFrame, names: set[str]) -> pl.DataFrame:
-    return frame.with_columns(frame[name].cast(pl.String) for name in names if frame[name].dtype != pl.String)
 
 
 def _batches(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
@@ -119,18 +114,17 @@ class _Splitter:
             spans += _count(frame, "\n").to_numpy()
         if spans.sum() != len(bounds) - 1:
             return None
-        starts = np.cumsum(spans) - spans
-        filler = f" \t\r\n{self.separator}".encode() + b'"' * (frame.width > 1)
+        starts, mark = np.cumsum(spans) - spans, self.separator.encode()
+        filler = b" \t\r\n" + mark + b'"' * (frame.width > 1)
         raw = {row: block[bounds[starts[row]] : bounds[starts[row] + 1]] for row in _without_values(frame)}
         blank = {row: line for row, line in raw.items() if not line.strip(filler)}
         if frame.to_series(-1).has_nulls():  # which is how Polars fills a short row
             marks = _occurrences(block, self.separator, bounds[0])
-            marks -= b"".join(blank.values()).count(self.separator.encode())
+            marks -= b"".join(blank.values()).count(mark)
             marks -= int(_count(frame, self.separator).sum()) if quoted else 0
             if marks != (frame.height - len(blank)) * (frame.width - 1):
                 return None
         cells = Cells(self.origin, frame, first_line + starts, self.separator).without(list(blank))
-        mark = self.separator.encode()
         return self._noting(cells, [first_line + starts[row] for row, line in blank.items() if mark in line])
 
     def _irregular(self, block: bytes, first_line: int) -> Cells:

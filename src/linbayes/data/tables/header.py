@@ -24,9 +24,8 @@ class Row:
     @property
     def filled(self) -> int:
         """An index column has no name, yet counts as named."""
-        return (
-            len(self.cells) - self.cells.count("") + (len(self.cells) > 1 and not self.cells[0] and bool(self.cells[1]))
-        )
+        has_index = len(self.cells) > 1 and not self.cells[0] and bool(self.cells[1])
+        return len(self.cells) - self.cells.count("") + has_index
 
     @property
     def distinct(self) -> int:

@@ -36,9 +36,8 @@ def _irregular(texts: dict[int, str], origin: Origin) -> pl.DataFrame:
     records = [_record(text, line, origin) for line, text in texts.items()]
     if not (names := list({name: None for record in records for name in record})):
         raise origin.error("its objects have no keys.")
-    return from_rows(
-        [[_text(record.get(name)) for name in names] for record in records], [str(_text(name)) for name in names]
-    )
+    rows = [[_text(record.get(name)) for name in names] for record in records]
+    return from_rows(rows, [str(_text(name)) for name in names])
 
 
 def _text(value: object) -> str | None:

@@ -77,11 +77,11 @@ class Labels:
             if usual != level and counts[level] * 20 < counts.get(usual, len(cells)):
                 batch.warn(cells, cells == level, f"differs from {usual!r} only in letter case, and was kept apart.")
             self.levels.add(level)
-        for level, usual in list(changes.items())[:1]:
-            batch.warn(
-                cells, cells == level, f"was read as {usual!r}; {option('text', batch.column)} keeps spellings apart."
-            )
-        return cells.replace(changes) if changes else cells
+        if not changes:
+            return cells
+        level, remedy = next(iter(changes)), f"{option('text', batch.column)} keeps spellings apart."
+        batch.warn(cells, cells == level, f"was read as {changes[level]!r}; {remedy}")
+        return cells.replace(changes)
 
 
 def _has_few(cells: pl.Series) -> bool:

@@ -106,9 +106,8 @@ def _cells(file: Any, size: int, origin: Origin, table: "_Table") -> Iterator[Ce
     start, name = file.peek(64)[:64], origin.name.lower().removesuffix(".gz")
     if re.match(rb"PAR1[^ -~]", start) or name.endswith(".parquet"):
         table.is_typed = True
-        return parquet.read(
-            file, size, replace(origin, unit="row", is_file=origin.is_file and file.seekable()), table.sources
-        )
+        origin = replace(origin, unit="row", is_file=origin.is_file and file.seekable())
+        return parquet.read(file, size, origin, table.sources)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return workbook.read(file, size, replace(origin, unit="row"))
     if re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) or name.endswith((".jsonl", ".ndjson")):

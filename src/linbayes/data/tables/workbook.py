@@ -82,8 +82,8 @@ def _sheet(book: Any, origin: Origin) -> Any:
         known = numbered | {name.casefold(): name for name in names}
         if (name := known.get(str(chosen).casefold())) is None:
             raise origin.error(f"{option('sheet', chosen)} is none of the sheets {listed(names)}.")
-        return _load(book, name, "string")
-    sheets = [_load(book, name, "string") for name in names]
+        return _load(book, name)
+    sheets = [_load(book, name) for name in names]
     sheets = [sheet for sheet in sheets if sheet.height and sheet.visible == "visible"]
     if not sheets:
         raise origin.error("the workbook is empty.")
@@ -93,7 +93,7 @@ def _sheet(book: Any, origin: Origin) -> Any:
     return largest
 
 
-def _load(book: Any, name: str, dtype: str) -> Any:
+def _load(book: Any, name: str, dtype: str = "string") -> Any:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
