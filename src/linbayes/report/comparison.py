@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
+from scipy.stats import sem
 
 from linbayes.core.errors import InputError
 from linbayes.core.summary_table import SummaryTable
-from linbayes.core.typing import Data, Seed
+from linbayes.core.typing import Array, Data, Seed
 from linbayes.report.folds import Folds
 from linbayes.report.forecasts import Forecast, classifies, forecast, warn_of_unlabelled
 from linbayes.report.rows import target_of, warning_once
@@ -37,20 +37,18 @@ def compare(
 def ranking(forecasts: Mapping[str, Forecast], how: str) -> SummaryTable:
     ranked = sorted(forecasts.items(), key=lambda item: -item[1].log_density.mean())
     best = ranked[0][1].log_density
-    rows = []
-    for name, found in ranked:
-        gaps = found.log_density - best
-        rows.append(
-            {
-                "model": str(name),
-                "log_density": float(found.log_density.mean()),
-                "difference": float(gaps.mean()),
-                "difference_se": float(np.sqrt(gaps.var(ddof=1) / len(gaps))) if len(gaps) > 1 else None,
-            }
-            | {key: score for key, score in found.scores().items() if key != "log_loss"}
-        )
+    rows = [{"model": str(name)} | _against(best, found) for name, found in ranked]
     columns = {key: [row[key] for row in rows] for key in rows[0]}
     return SummaryTable("Models by held-out log density, best first", {"rows": f"{len(best):,}, {how}"}, columns)
+
+
+def _against(best: Array, found: Forecast) -> dict[str, Any]:
+    gaps = found.log_density - best
+    return {
+        "log_density": float(found.log_density.mean()),
+        "difference": float(gaps.mean()),
+        "difference_se": float(sem(gaps)) if len(gaps) > 1 else None,
+    } | {key: score for key, score in found.scores().items() if key != "log_loss"}
 
 
 def _named(models: list[Any]) -> dict[str, Any]:

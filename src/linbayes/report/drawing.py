@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.special import betaincinv
 
 from linbayes.core.errors import InputError
 from linbayes.core.summary_table import printable
@@ -60,8 +61,6 @@ def bars(ax: Axes, lengths: Mapping[str, float], axis: str) -> Axes:
 
 
 def calibration(ax: Axes, found: ClassForecast) -> Axes:
-    from scipy.special import betaincinv
-
     predicted, observed, rows = map(np.array, calibration_bins(found).values())
     hits = observed * rows
     lower, upper = (betaincinv(hits + 0.5, rows - hits + 0.5, end) for end in (0.025, 0.975))  # Jeffreys

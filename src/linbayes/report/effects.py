@@ -37,14 +37,9 @@ def strongest_effects(model: Any, level: float, most: int, scaled: bool = True) 
     classes = model.classes_.tolist() if len(estimate) > 1 else [None]
     steps = np.array([float(f"{step:.2g}") for step in scale]) if scaled else np.ones_like(scale)
     kinds = {name: model.schema_.kind(at) for at, name in enumerate(model.schema_.column_names)}
+    changes = np.stack([estimate, lower, upper], axis=-1) * steps[:, None]
     return [
-        Effect(
-            str(names[j]),
-            kinds.get(names[j], "level"),
-            classes[k],
-            float(steps[j]),
-            *(float(values[k, j] * steps[j]) for values in (estimate, lower, upper)),
-        )
+        Effect(str(names[j]), kinds.get(names[j], "level"), classes[k], float(steps[j]), *changes[k, j].tolist())
         for k, j in zip(*np.unravel_index(order, estimate.shape), strict=True)
     ]
 

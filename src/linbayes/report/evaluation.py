@@ -149,11 +149,10 @@ def _class_scores(found: ClassForecast) -> dict[str, Any]:
 
     truth, p, count = found.truth, found.probabilities.clip(0, 1), len(found.classes)
     present = np.unique(truth)
-    ranked = present[:0] if len(present) < 2 else present[1:] if count == 2 else present
-    areas = [roc_auc_score(truth == k, p[:, k]) for k in ranked]
+    ranked = [1] if count == 2 else present
     return found.scores() | {
         "brier": float(brier_score_loss(truth, p, labels=np.arange(count))) if count > 1 else 0.0,
-        "auc": float(np.mean(areas)) if areas else None,
+        "auc": float(np.mean([roc_auc_score(truth == k, p[:, k]) for k in ranked])) if len(present) > 1 else None,
     }
 
 

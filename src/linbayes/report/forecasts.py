@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy.special import betaln, ndtr, xlogy
-from scipy.stats import nbinom
+from scipy.stats import nbinom, norm
 
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, LinbayesWarning, listed
@@ -68,9 +68,8 @@ class QuantityForecast:
 
     def baseline(self) -> QuantityForecast:
         """What knowing only the mean and the spread would predict."""
-        mean, variance = self.truth.mean(), max(self.truth.var(), np.finfo(float).tiny)
-        log_density = -0.5 * ((self.truth - mean) ** 2 / variance + np.log(2 * np.pi * variance))
-        return replace(self, mean=np.full(len(self.truth), mean), log_density=log_density)
+        mean, sd = self.truth.mean(), np.sqrt(max(self.truth.var(), np.finfo(float).tiny))
+        return replace(self, mean=np.full(len(self.truth), mean), log_density=norm.logpdf(self.truth, mean, sd))
 
 
 Forecast = ClassForecast | QuantityForecast

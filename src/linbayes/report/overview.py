@@ -61,7 +61,7 @@ def describe(column: pl.Series) -> str:
     values = column.drop_nulls()
     if values.is_empty() or values.dtype.is_nested():
         return ""
-    if values.dtype.is_numeric() or values.dtype.is_temporal():
+    if is_ordered(values):
         low, high = (short(end) for end in (values.min(), values.max()))
         return f"always {low}" if values.min() == values.max() else f"{low} to {high}"
     counts = _as_text(values).alias("level").value_counts()
@@ -81,6 +81,14 @@ def clipped(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
+def is_ordered(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() or column.dtype.is_temporal()
+
+
+def is_whole(values: pl.Series) -> bool:
+    return values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
+
+
 def is_prose(column: pl.Series, least_words: float = 5) -> bool:
     """Sentences rather than labels: rarely repeated, and of several words."""
     if column.dtype != pl.String or (values := column.drop_nulls()).is_empty():
@@ -95,14 +103,13 @@ def is_prose(column: pl.Series, least_words: float = 5) -> bool:
 def is_identifier(column: pl.Series) -> bool:
     """Whether the column names rows rather than describes them."""
     values = column.drop_nulls()
-    rows, words = len(values), _words(column.name)
-    is_whole = values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
-    if rows < 3 or not (is_whole or values.dtype in (pl.String, pl.Categorical, pl.Enum)):
+    rows, words, whole = len(values), _words(column.name), is_whole(values)
+    if rows < 3 or not (whole or values.dtype in (pl.String, pl.Categorical, pl.Enum)):
         return False
     distinct = values.n_unique()
     if words[0] == "id" or words[-1] in _ID_WORDS:
         return distinct > rows / 2
-    if not is_whole:
+    if not whole:
         return rows >= 10 and distinct >= 0.95 * rows
     if distinct < rows or _TIME_WORDS.intersection(words):
         return False
@@ -123,20 +130,19 @@ def giveaways(table: pl.DataFrame, target: pl.Series, classify: bool) -> list[st
     def gives_away(column: pl.Series) -> bool:
         ranks = _ranks(column)
         order = np.argsort(ranks, kind="stable")
-        is_ordered = column.dtype.is_numeric() or column.dtype.is_temporal()
-        steps = np.diff(y[order])[slice(None) if is_ordered else np.diff(ranks[order]) == 0]
+        steps = np.diff(y[order])[slice(None) if is_ordered(column) else np.diff(ranks[order]) == 0]
         if len(steps) < len(y) / 2:
             return False
         if not classify:
             return bool(np.mean(steps**2) < 0.01 * chance)
-        boundaries = y.max() - y.min() if is_ordered else 0
+        boundaries = y.max() - y.min() if is_ordered(column) else 0
         return bool(chance * len(steps) >= 10 and np.count_nonzero(steps) - boundaries < 0.05 * chance * len(steps))
 
     return [column.name for column in table if gives_away(column)]
 
 
 def _ranks(column: pl.Series) -> Any:
-    column = column if column.dtype.is_numeric() or column.dtype.is_temporal() else _as_text(column)
+    column = column if is_ordered(column) else _as_text(column)
     return column.rank("dense").fill_null(0).to_numpy().astype(np.int64)
 
 

@@ -59,7 +59,8 @@ def write_report(
     The other arguments are those of `evaluate`. The page warns when the rows are the training table;
     `training=True` says so of rows that are only part of it.
     """
-    jinja2, _ = require("jinja2", "report"), require("matplotlib", "report")
+    for module in "jinja2", "matplotlib":
+        require(module, "report")
     refuse_overwriting(out, X.paths if isinstance(X, Scan) else ())
     y = target_of(model, y)
     target = y if isinstance(y, str) else model.schema_.target or "y"
@@ -71,49 +72,47 @@ def write_report(
         content = _of_classes(found, loss) if "classes" in scores else _of_quantity(found, target, loss)
         content |= _effects(model, overview.sample if overview else split_target(X, y)[0], target, level)
         content |= _columns(model, overview, target)
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_as_text)
-    environment.filters |= {"short": short, "share": _share, "thousands": "{:,}".format, "odds": _odds}
-    page = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
-        content,
-        kind=type(model).__name__,
-        summary=(summary := model.summary()),
-        parameters=replace(summary, title="", facts={})._repr_html_(),  # which escapes its cells
-        target=target,
-        scores=scores,
-        score_names=SCORE_NAMES,
-        level=level,
-        capacity=capacity,
-        class_prior=None if class_prior is None else str(class_prior),
-        version=__version__,
-    )
+    content |= {"target": target, "scores": scores, "level": level, "capacity": capacity}
+    page = _rendered(model, content | {"class_prior": None if class_prior is None else str(class_prior)})
     with replacing(out) as draft:
         draft.write_text(page, "utf-8")
     return scores
 
 
+def _rendered(model: Any, content: dict[str, Any]) -> str:
+    from jinja2 import Environment
+
+    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_as_text)
+    environment.filters |= {"short": short, "share": _share, "thousands": "{:,}".format, "odds": _odds}
+    environment.globals |= {"score_names": SCORE_NAMES, "version": __version__}
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    summary = model.summary()
+    parameters = replace(summary, title="", facts={})._repr_html_()  # which escapes its cells
+    return template.render(content, kind=type(model).__name__, summary=summary, parameters=parameters)
+
+
 def _of_classes(found: ClassForecast, loss: Any) -> dict[str, Any]:
-    content: dict[str, Any] = {"calibration": _figure(lambda ax: drawing.calibration(ax, found))}
+    content: dict[str, Any] = {"calibration": _figure(drawing.calibration, found)}
     if loss is not None:
         table = LossTable.of(loss, list(found.classes))
         content["losses"] = dict(zip(table.actions.tolist(), table.matrix.tolist(), strict=True))
         if table.matrix.shape == (2, 2) and len(set(table.matrix.argmin(axis=0))) == 2:
-            content["thresholds"] = _figure(lambda ax: drawing.loss_by_threshold(ax, found, table), 3.4)
+            content["thresholds"] = _figure(drawing.loss_by_threshold, found, table, height=3.4)
     return content
 
 
 def _of_quantity(found: QuantityForecast, target: str, loss: Any) -> dict[str, Any]:
     cost = None if loss is None else QuantityLoss.of(loss)
-    return {"calibration": _figure(lambda ax: drawing.predictions(ax, found, target)), "cost": cost}
+    return {"calibration": _figure(drawing.predictions, found, target), "cost": cost}
 
 
 def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any]:
     if not hasattr(model, "coef_interval"):
         sizes = influences(model, take(rows, spread(np.shape(rows)[0], 300)), MOST_EFFECTS)
-        axis = "typical pull on the log odds"
-        return {"influences": sizes, "chart": _figure(lambda ax: drawing.bars(ax, sizes, axis), _height(sizes))}
+        chart = _figure(drawing.bars, sizes, "typical pull on the log odds", height=_height(sizes))
+        return {"influences": sizes, "chart": chart}
     found = strongest_effects(model, level, MOST_EFFECTS)
-    axis = f"change in {drawing.score_name(model, target)}"
-    chart = _figure(lambda ax: drawing.effects(ax, found, axis), _height(found))
+    chart = _figure(drawing.effects, found, f"change in {drawing.score_name(model, target)}", height=_height(found))
     return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_), "is_flat": model.prior is None}
 
 
@@ -147,7 +146,7 @@ def _why_unused(column: pl.Series) -> str:
     return "free text" if is_prose(column) else "an identifier" if is_identifier(column) else ""
 
 
-def _figure(draw: Callable[[drawing.Axes], Any], height: float = 4.2) -> str:
+def _figure(draw: Callable[..., Any], *arguments: Any, height: float = 4.2) -> str:
     """An SVG image as a data address. A browser runs nothing inside an image."""
     import matplotlib.style
     from matplotlib.figure import Figure
@@ -156,7 +155,7 @@ def _figure(draw: Callable[[drawing.Axes], Any], height: float = 4.2) -> str:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=(7.4, height), layout="constrained")
-        draw(figure.subplots())
+        draw(figure.subplots(), *arguments)
         figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 

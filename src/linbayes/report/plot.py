@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import softmax
+from scipy.stats import sem
 
 from linbayes.core.errors import InputError, require
 from linbayes.core.typing import Array, Data, Seed
@@ -81,8 +83,9 @@ def decision_regions(
     grid, classes = section.rows_at(across.ravel(), up.ravel()), model.classes_.tolist()
     p, table = model.predict_proba(grid), _table(loss, classes)
     chosen = risks(p, table).argmin(axis=1)
-    named = loss is not None or section.truth is None  # else the points' legend names the colours
-    keys = drawing.regions(ax, across, up, chosen, p, table.actions) * named
+    keys = drawing.regions(ax, across, up, chosen, p, table.actions)
+    if loss is None and section.truth is not None:
+        keys = []  # the points' legend names the colours
     if hasattr(model, "sample_scores"):
         keys += drawing.hatching(ax, across, up, _in_doubt(model, grid, table, chosen, level), level)
     if section.truth is not None:
@@ -131,7 +134,7 @@ def learning_curve(
     split = Folds.of(X, target_of(model, y), classifies(model), folds, random_state)
     densities = np.array([split.held_out(model, share).log_density for share in shares])
     rows = [np.count_nonzero(split.labelled & (split.turn < share)) * (1 - 1 / folds) for share in shares]
-    mean, margin = densities.mean(axis=1), 2 * densities.std(axis=1, ddof=1) / np.sqrt(densities.shape[1])
+    mean, margin = densities.mean(axis=1), 2 * sem(densities, axis=1)
     ax = _axes(ax)
     drawing.band(ax, rows, mean, mean - margin, mean + margin, type(model).__name__).set_marker("o")
     ax.set(xscale="log", xlabel="training rows", ylabel="held-out log density")
@@ -150,9 +153,8 @@ def error_curve(error: Data, window: int = 100, *, label: str | None = None, ax:
     mean = power[: count * window].reshape(count, -1).mean(axis=1)
     ax = _axes(ax)
     decibels = 10 * np.log10(np.where(mean > 0, mean, np.nan))
-    ax.plot(
-        (np.arange(count) + 0.5) * window, decibels, color=drawing.colour(len(ax.lines)), label=label and literal(label)
-    )
+    middles = (np.arange(count) + 0.5) * window
+    ax.plot(middles, decibels, color=drawing.colour(len(ax.lines)), label=label and literal(label))
     ax.set(xlabel="sample", ylabel="error power, dB")
     if label:
         ax.legend()
@@ -170,8 +172,6 @@ def _table(loss: Any, classes: list[Any]) -> LossTable:
 
 def _in_doubt(model: Any, grid: pl.DataFrame, table: LossTable, chosen: Array, level: float) -> Array:
     """Where the posterior's draws give another decision more often than one tail of the interval allows."""
-    from scipy.special import softmax
-
     agreeing, draws = np.zeros(len(chosen)), 400
     for seed in range(draws // 100):  # a hundred at a time bounds the memory
         for scores in model.sample_scores(grid, 100, random_state=seed):

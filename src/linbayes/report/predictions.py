@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -63,10 +64,10 @@ def write_predictions(
 
     with warning_once():
         if hasattr(model, "predict_proba"):
-            predict = _ClassColumns.of(model, X, loss, capacity, class_prior, level).__call__
+            predict = _ClassColumns.of(model, X, loss, capacity, class_prior, level).of_batch
         else:
             refuse_class_options(capacity=capacity, class_prior=class_prior)
-            predict = _QuantityColumns(model, None if loss is None else QuantityLoss.of(loss), level).__call__
+            predict = partial(_quantity_columns, model, None if loss is None else QuantityLoss.of(loss), level)
         write(map_batches(frame_of, X, getattr(model, "schema_", None)), path)
     return rows
 
@@ -98,7 +99,7 @@ class _ClassColumns:
         found = [np.zeros(0), *map_batches(gains, X, getattr(model, "schema_", None))]
         return cls(model, class_prior, level, table, cap, cap.winners(np.concatenate(found)))
 
-    def __call__(self, X: Data, start: int) -> Columns:
+    def of_batch(self, X: Data, start: int) -> Columns:
         p, classes = probabilities_in_use(self.model, X, self.class_prior), self.model.classes_
         columns = {"prediction": classes[p.argmax(axis=1)]}
         if self.table is not None:
@@ -124,33 +125,27 @@ class _ClassColumns:
         return dict(zip(("lower", "upper"), self.model.predict_interval(X, self.level), strict=True))
 
 
-@dataclass(frozen=True)
-class _QuantityColumns:
-    model: Any
-    loss: QuantityLoss | None
-    level: float | None
-
-    def __call__(self, X: Data, start: int) -> Columns:
-        lower, upper = self.model.predict_interval(X, 0.95 if self.level is None else self.level)
-        decision = {} if self.loss is None else {"decision": self.loss.best_action(self.model, X)}
-        if not hasattr(self.model, "predict_quantile"):
-            return {"prediction": self.model.predict(X), **decision, "lower": lower, "upper": upper}
-        mean, sd = self.model.predict(X, return_std=True)
-        return {"prediction": mean, **decision, "sd": sd, "lower": lower, "upper": upper}
+def _quantity_columns(model: Any, loss: QuantityLoss | None, level: float | None, X: Data, start: int) -> Columns:
+    lower, upper = model.predict_interval(X, 0.95 if level is None else level)
+    decision = {} if loss is None else {"decision": loss.best_action(model, X)}
+    if not hasattr(model, "predict_quantile"):
+        return {"prediction": model.predict(X), **decision, "lower": lower, "upper": upper}
+    mean, sd = model.predict(X, return_std=True)
+    return {"prediction": mean, **decision, "sd": sd, "lower": lower, "upper": upper}
 
 
 def _series(name: str, values: Array) -> pl.Series:
-    values = np.asarray(to_host(values))
-    return (
-        pl.Series(name, values.tolist(), pl.String, strict=False) if values.dtype == object else pl.Series(name, values)
-    )
+    if (values := np.asarray(to_host(values))).dtype == object:
+        return pl.Series(name, values.tolist(), pl.String, strict=False)
+    return pl.Series(name, values)
 
 
 def _kept(X: Data, keep: Sequence[str], taken: list[str]) -> pl.DataFrame:
     table, keep = as_table(X), [keep] if isinstance(keep, str) else list(keep)
     kept = table if "*" in keep else table[:, list(dict.fromkeys(find_columns(keep, table.columns)))]
-    renamed = {name: name for name in kept.columns if name in taken}
-    for name in renamed:
-        while renamed[name] in taken or renamed[name] in kept.columns:
-            renamed[name] = f"input_{renamed[name]}"
-    return kept.rename(renamed)
+    for name in [name for name in kept.columns if name in taken]:
+        free = name
+        while free in taken or free in kept.columns:
+            free = f"input_{free}"
+        kept = kept.rename({name: free})
+    return kept

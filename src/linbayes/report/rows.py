@@ -116,8 +116,7 @@ def spread(rows: int, most: int) -> Array:
 def as_table(X: Data, names: list[str] | None = None) -> Any:
     """Rows in memory as a Polars frame; an array's columns get `names`."""
     if is_instance(X, "pandas", "DataFrame"):
-        columns = [pl.Series(str(name), _cells(column), strict=False) for name, column in X.items()]
-        return pl.DataFrame(columns)
+        return pl.DataFrame([pl.Series(str(name), _cells(column), strict=False) for name, column in X.items()])
     if (table := as_frame(X)) is not None:
         return table.frame
     array = X.toarray() if sparse.issparse(X) else np.asarray(to_host(X))

@@ -15,7 +15,7 @@ from linbayes.data.frames import as_frame
 from linbayes.data.reading import find_columns
 from linbayes.data.schema import positions, spelling
 from linbayes.data.targets import read_labels, read_quantities
-from linbayes.report.overview import with_nulls
+from linbayes.report.overview import is_ordered, with_nulls
 from linbayes.report.rows import as_table, split_target
 
 
@@ -87,8 +87,4 @@ def _typical(column: pl.Series) -> pl.Series:
     values = column.drop_nulls().sort()
     if values.is_empty():
         return column.head(1)
-    return (
-        values.slice(len(values) // 2, 1)
-        if values.dtype.is_numeric() or values.dtype.is_temporal()
-        else values.mode().sort().head(1)
-    )
+    return values.slice(len(values) // 2, 1) if is_ordered(values) else values.mode().sort().head(1)
