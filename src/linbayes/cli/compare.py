@@ -45,8 +45,9 @@ def compare(
     from linbayes.report.folds import Folds
 
     task = Task.of(data, target, columns, reading)
-    sample, candidates = task.overview.sample, _candidates(model or (task.suited_model()[0],), bool(model))
-    split = Folds.of(sample, task.target, "linear" not in dict(candidates.values()), folds)
+    names = model or (("linear",) if task.suited_model()[0] == "linear" else CLASSIFIERS)
+    sample, candidates = task.overview.sample, _candidates(names)
+    split = Folds.of(sample, task.target, "linear" not in names, folds)
     forecasts, failures = {}, {}
     for label, (name, settings) in candidates.items():
         try:
@@ -57,11 +58,11 @@ def compare(
             failures[label] = error
     if not forecasts:
         raise next(iter(failures.values()))
-    some, skipped = next(iter(forecasts.values())), task.overview.missing[task.target]
+    first, skipped = next(iter(forecasts.values())), task.overview.missing[task.target]
     sampled = f", sampled from {task.overview.rows:,}" if len(sample) < task.overview.rows else ""
-    table = ranking(forecasts | {"baseline": some.baseline()}, f"in {folds} folds{sampled}")
+    table = ranking(forecasts | {"baseline": first.baseline()}, f"in {folds} folds{sampled}")
     if json:
-        facts = {"rows": len(some.truth), "skipped_rows": skipped, "target": task.target, "folds": folds}
+        facts = {"rows": len(first.truth), "skipped_rows": skipped, "target": task.target, "folds": folds}
         return show_json(facts | {"models": records(table), "left_out": task.left_out, "failed": failures})
     return show(
         table,
@@ -72,10 +73,10 @@ def compare(
     )
 
 
-def _candidates(names: tuple[str, ...], only_these: bool) -> dict[str, tuple[str, dict[str, Any]]]:
+def _candidates(names: tuple[str, ...]) -> dict[str, tuple[str, dict[str, Any]]]:
     """By label, each model's name and settings."""
     if "linear" not in names:
-        return {name: (name, {}) for name in (names if only_these else CLASSIFIERS)}
+        return {name: (name, {}) for name in names}
     if set(names) != {"linear"}:
         raise InputError("linear predicts a quantity and the others a class, so their scores do not compare.")
     return {f"linear --prior {prior}": ("linear", {"prior": prior}) for prior in LINEAR_PRIORS}

@@ -1,16 +1,11 @@
 """`linbayes export`."""
 
-import json as json_text
-from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
-
+from linbayes.cli.options import Json, ModelPath
+from linbayes.cli.output import show, show_json
 from linbayes.core.files import refuse_overwriting, replacing
-from linbayes.core.summary_table import printable
 
 
-def export(model: Path, /, *, out: Path, json: Annotated[bool, Parameter(negative=())] = False) -> None:
+def export(model: ModelPath, /, *, out: str, json: Json = False) -> None:
     """Write a logistic or linear regression as an ONNX graph, with its columns and its uncertainty.
 
     For example:
@@ -19,12 +14,8 @@ def export(model: Path, /, *, out: Path, json: Annotated[bool, Parameter(negativ
 
     Parameters
     ----------
-    model
-        A file that `linbayes fit` wrote.
     out
         The ONNX file to write.
-    json
-        Print the graph's inputs and outputs as one JSON object.
     """
     import linbayes as lb
 
@@ -34,6 +25,5 @@ def export(model: Path, /, *, out: Path, json: Annotated[bool, Parameter(negativ
         draft.write_bytes(proto.SerializeToString())
     inputs, outputs = ([each.name for each in side] for side in (proto.graph.input, proto.graph.output))
     if json:
-        print(json_text.dumps({"out": str(out), "inputs": inputs, "outputs": outputs}))
-    else:
-        print(printable(f"Wrote {out}: from {', '.join(inputs)} to {', '.join(outputs)}."))
+        return show_json({"out": out, "inputs": inputs, "outputs": outputs})
+    return show(f"Wrote {out}: from {', '.join(inputs)} to {', '.join(outputs)}.")

@@ -2,7 +2,6 @@
 
 import os
 import zipfile
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -37,9 +36,9 @@ def open_data(path: str, reading: ReadOptions | None, *, once: bool = False, **o
     files = Scan(data_paths(path), asdict(reading or ReadOptions()) | options)
     if not all(name != "-" and os.path.isfile(name) for name in files.paths):
         return files if once else _in_memory(files)
-    if len(files.paths) > 1 or os.path.getsize(files.paths[0]) > STREAM_BYTES / _packing(files.paths[0]):
-        return files
-    return _in_memory(files)
+    first, *others = files.paths
+    packing = 4 if first.lower().endswith((".gz", ".parquet", ".pq")) else 1
+    return files if others or packing * os.path.getsize(first) > STREAM_BYTES else _in_memory(files)
 
 
 def open_data_for(
@@ -57,7 +56,7 @@ def open_data_for(
     With `as_written`, the extra columns are not parsed, so their cells neither change nor fail.
     """
     schema = model.schema_
-    types: dict[str, Any] = dict(cell_types(schema))
+    types = cell_types(schema)
     for at, levels in schema.levels.items():
         types |= _label_type(schema.name(at), levels)
     if target is not None:
@@ -95,10 +94,6 @@ def _in_memory(files: Scan) -> pl.DataFrame:
     return lb.read_table(files.paths[0], **{k: v for k, v in files.options.items() if k != "columns"})
 
 
-def _packing(path: str) -> int:
-    return 4 if path.lower().endswith((".gz", ".parquet", ".pq")) else 1
-
-
-def _label_type(name: str, levels: Any) -> Mapping[str, Any]:
+def _label_type(name: str, levels: Any) -> dict[str, Any]:
     kinds = set(map(type, levels))
     return {name: list(levels)} if kinds == {str} else {name: pl.Boolean} if kinds == {bool} else {}

@@ -6,15 +6,14 @@ import inspect
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from linbayes.cli.output import show, show_json
 from linbayes.core.errors import InputError
 from linbayes.core.files import refuse_overwriting
-from linbayes.core.summary_table import printable
 
 if TYPE_CHECKING:
     from linbayes.filters.recordings import Recording
@@ -105,10 +104,10 @@ def filter(
     _write(_run(adaptive, x, d, whole, end), out, signal, x.rate or d.rate, d)
     facts = {"method": method, "taps": taps, "samples": d.samples, "channels": d.channels, "out": str(out)}
     if json:
-        print(dumps(facts | {"reduction_db": whole.decibels, "final_reduction_db": end.decibels}))
+        show_json(facts | {"reduction_db": whole.decibels, "final_reduction_db": end.decibels})
     else:
         print(f"Error reduction: {whole} overall, {end} in the last quarter.")
-        print(printable(f"Wrote {d.samples:,} samples to {out} ({method}, {taps:,} taps)."))
+        show(f"Wrote {d.samples:,} samples to {out} ({method}, {taps:,} taps).")
 
 
 @dataclass

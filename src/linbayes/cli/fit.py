@@ -65,7 +65,8 @@ def fit(
     task = Task.of(data, target, columns, reading)
     name, reason = task.suited_model() if model == "auto" else (model, "")
     given = {"calibrate": calibrate, "unlabelled": unlabelled, "forgetting": forgetting}
-    estimator = task.estimator(name, **{k: v for k, v in given.items() if v is not None}, **_prior(prior))
+    settings = {option: value for option, value in given.items() if value is not None}
+    estimator = task.estimator(name, **settings, **_prior(prior))
     features, sample = task.features(name), task.overview.sample
     skipped = learn(estimator, task.data, task.overview, task.target, features)
     summary, read = estimator.summary(), _columns(task, estimator)

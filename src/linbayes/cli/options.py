@@ -11,12 +11,8 @@ from linbayes.data.tables.options import ReadOptions
 
 ModelName = Literal["auto", "logistic", "linear", "naive-bayes", "lda", "qda"]
 
-DataPath = Annotated[
-    str,
-    Parameter(
-        help="A CSV, TSV, xlsx, Parquet or JSON Lines file, a quoted glob, or - for standard input.",
-    ),
-]
+_FORMATS = "A CSV, TSV, xlsx, Parquet or JSON Lines file, a quoted glob, or - for standard input."
+DataPath = Annotated[str, Parameter(help=_FORMATS)]
 ModelPath = Annotated[str, Parameter(help="A model file that fit wrote.")]
 KnownTarget = Annotated[str | None, Parameter(help="The column of true values, if its name has changed.")]
 Json = Annotated[bool, Parameter(negative="", help="Print one JSON object in place of text.")]

@@ -14,12 +14,11 @@ from linbayes.core.errors import listed
 from linbayes.core.typing import Data
 from linbayes.data.reading import find_columns
 from linbayes.data.tables import ReadOptions
-from linbayes.report.overview import Overview, is_identifier, is_prose
+from linbayes.report.overview import Overview, is_identifier, is_prose, is_whole
 
 MOST_NUMBERED_CLASSES = 10
-_READ_AS = {"categorical": "text", "text": "text", "number": "number"} | dict.fromkeys(
-    ("gaussian", "binned", "multinomial"), "number"
-)
+_READ_AS = dict.fromkeys(["categorical", "text"], "text")
+_READ_AS |= dict.fromkeys(["number", "gaussian", "binned", "multinomial"], "number")
 _KINDS = (*_READ_AS, "bernoulli")
 
 
@@ -41,7 +40,8 @@ class Task:
         sample = overview.sample
 
         def found(names: Any) -> list[str]:
-            return [sample.columns[at] for at in find_columns(list(names), sample.columns, _origin(path))]
+            origin = "Standard input" if path == "-" else path
+            return [sample.columns[at] for at in find_columns(list(names), sample.columns, origin)]
 
         [target], dropped = found([target]), found(columns.drop)
         if target in dropped:
@@ -53,12 +53,9 @@ class Task:
         candidates = sample[[name for name in sample.columns if name not in (target, *dropped)]]
         kinds = {name: kind for name, kind in zip(found(asked), asked.values(), strict=True) if name != target}
         kept = {*found(columns.keep), *kinds}
-        least_words = 5 if sum(not is_identifier(column) for column in candidates) else 2
-        kinds |= {c.name: "text" for c in candidates if c.name not in kept and is_prose(c, least_words)}
-        identifiers = [c.name for c in candidates if c.name not in kept | kinds.keys() and is_identifier(c)]
-        if len(identifiers) == candidates.width == 1 and candidates.dtypes[0].is_numeric():
-            identifiers = []  # a counter on its own is the x of a trend
+        prose, identifiers = _prose_and_identifiers(candidates, kept)
         reasons = dict.fromkeys(identifiers, "it looks like an identifier (--keep uses it)")
+        kinds |= dict.fromkeys(prose, "text")
         return cls(data, overview, target, kinds, reasons | dict.fromkeys(dropped, AS_ASKED))
 
     def suited_model(self) -> tuple[str, str]:
@@ -69,10 +66,9 @@ class Task:
             raise lb.InputError(
                 f"The target {self.target!r} holds dates or times. Give a number, such as days from a start."
             )
-        if values.dtype.is_numeric():
-            is_whole = values.dtype.is_integer() or (values == values.floor()).all()
-            if not is_whole or distinct > max(2, min(MOST_NUMBERED_CLASSES, len(values) / 2)):
-                return "linear", f"{self.target} is a continuous quantity"
+        is_few = distinct <= max(2, min(MOST_NUMBERED_CLASSES, len(values) / 2))
+        if values.dtype.is_numeric() and not (is_few and is_whole(values.cast(float))):
+            return "linear", f"{self.target} is a continuous quantity"
         if prose := [name for name, kind in self.kinds.items() if kind == "text" and name not in self.left_out]:
             return "naive-bayes", f"{listed(prose)} holds free text"
         if set(self.kinds.values()) - {"number", "categorical", "text"}:
@@ -93,7 +89,8 @@ class Task:
 
     def estimator(self, model: str, **settings: Any) -> Any:
         """An unfitted model. `settings` are its parameters."""
-        self._check_target(model)
+        if model != "linear":
+            self._check_classes()
         kinds = {name: kind for name, kind in self.kinds.items() if name in self.features(model)}
         if model == "naive-bayes":
             features = {name: kind for name, kind in kinds.items() if kind != "number"}
@@ -108,10 +105,8 @@ class Task:
             raise lb.InputError(f"--{unknown[0]} does not apply to the model {model}.")
         return estimator.set_params(**settings)
 
-    def _check_target(self, model: str) -> None:
+    def _check_classes(self) -> None:
         values = self.overview.sample[self.target].drop_nulls()
-        if model == "linear":
-            return
         if len(values) >= 10 and values.n_unique() > 0.8 * len(values):
             raise lb.InputError(
                 f"The target {self.target!r} has {values.n_unique():,} values in {len(values):,} rows, "
@@ -119,6 +114,15 @@ class Task:
             )
         if values.n_unique() == 1 and len(self.overview.sample) == self.overview.rows:
             raise lb.InputError(f"The target {self.target!r} is always {values[0]!r}. Two classes are needed.")
+
+
+def _prose_and_identifiers(table: Any, kept: set[str]) -> tuple[list[str], list[str]]:
+    identifiers = [column.name for column in table if is_identifier(column)]
+    least_words = 2 if len(identifiers) == table.width else 5
+    prose = [column.name for column in table if column.name not in kept and is_prose(column, least_words)]
+    if table.width == 1 and table.dtypes[0].is_numeric():
+        return [], []  # a counter on its own is the x of a trend
+    return prose, [name for name in identifiers if name not in kept and name not in prose]
 
 
 def _kind(name: str) -> str:
@@ -132,7 +136,3 @@ def _unparsed(path: str, dropped: tuple[str, ...]) -> dict[str, Any]:
     """An odd cell in a dropped column must not stop the command. Typed formats have nothing to parse."""
     is_typed = path.lower().removesuffix(".gz").endswith((".parquet", ".pq", ".json", ".jsonl", ".ndjson"))
     return {} if is_typed or os.path.isdir(path) else dict.fromkeys(dropped, "text")
-
-
-def _origin(path: str) -> str:
-    return "Standard input" if path == "-" else path
