@@ -28,8 +28,14 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
         yield from _batches(file, size, origin)
         return
     parts = list(_batches(file, BLOCK_BYTES, origin))
-    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")  # numbers meet text as text
+    unsettled = {name for part in parts for name, dtype in part.frame.schema.items() if dtype == pl.String}
+    frame = pl.concat([_with_text(part.frame, unsettled) for part in parts])
     yield replace(parts[0], frame=frame, lines=np.concatenate([part.lines for part in parts]))
+
+
+def _with_text(frame: pl.DataFrame, names: set[str]) -> pl.DataFrame:
+    """A relaxed concat would do, but it takes a name like ^a$ for a pattern."""
+    return frame.with_columns(frame[name].cast(pl.String) for name in names if frame[name].dtype != pl.String)
 
 
 def _batches(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
