@@ -1,5 +1,6 @@
 """`linbayes evaluate`."""
 
+import linbayes as lb
 from linbayes.cli.options import NO_COSTS, DataPath, Deciding, Json, KnownTarget, ModelPath, Reading
 from linbayes.cli.output import show, show_json, working
 
@@ -27,7 +28,6 @@ def evaluate(
     level
         The level of a regression's intervals.
     """
-    import linbayes as lb
     from linbayes.cli.files import open_data_for, open_model, target_name
     from linbayes.report.provenance import was_fitted_on
 

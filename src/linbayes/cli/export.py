@@ -1,5 +1,6 @@
 """`linbayes export`."""
 
+import linbayes as lb
 from linbayes.cli.options import Json, ModelPath
 from linbayes.cli.output import show, show_json
 from linbayes.core.files import refuse_overwriting, replacing
@@ -17,8 +18,6 @@ def export(model: ModelPath, /, *, out: str, json: Json = False) -> None:
     out
         The ONNX file to write.
     """
-    import linbayes as lb
-
     refuse_overwriting(out, [model])
     proto = lb.to_onnx(lb.load(model))
     with replacing(out) as draft:

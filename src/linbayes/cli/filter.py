@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+import linbayes as lb
 from linbayes.cli.output import show, show_json
 from linbayes.core.errors import InputError
 from linbayes.core.files import refuse_overwriting
@@ -21,14 +22,7 @@ if TYPE_CHECKING:
 Method = Literal["nlms", "lms", "affine", "rls", "kalman", "frequency"]
 Blocks = Iterator[dict[str, Any]]
 
-_CLASSES = {
-    "nlms": "NLMS",
-    "lms": "LMS",
-    "affine": "AffineProjection",
-    "rls": "RLS",
-    "kalman": "Kalman",
-    "frequency": "FrequencyDomainLMS",
-}
+_CLASSES = {"affine": "AffineProjection", "kalman": "Kalman", "frequency": "FrequencyDomainLMS"}  # else in capitals
 _VALUES = 1 << 17  # in a block, over all channels
 
 
@@ -133,9 +127,7 @@ class _Reduction:
 
 
 def _build(method: Method, **settings: Any) -> Any:
-    from linbayes import filters
-
-    kind = getattr(filters, _CLASSES[method])
+    kind = getattr(lb, _CLASSES.get(method, method.upper()))
     parameters = inspect.signature(kind).parameters
     for name, value in settings.items():
         option = "--" + name.replace("_", "-")

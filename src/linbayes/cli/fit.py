@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
+import linbayes as lb
 from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, ModelName, Reading
 from linbayes.cli.output import counted, leaving_notes, records, show, show_json, skipping_note, working
 from linbayes.core.errors import InputError, LinbayesError, listed
@@ -107,8 +108,6 @@ def _show(result: dict[str, Any], read: SummaryTable, reason: str, summary: Summ
 
 
 def _prior(text: str | None) -> dict[str, Any]:
-    import linbayes as lb
-
     if text is None or text in ("auto", "weak", "evidence", "ard"):
         return {} if text is None else {"prior": text}
     try:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+import linbayes as lb
 from linbayes.cli.options import NO_COSTS, DataPath, Deciding, Json, ModelPath, Reading
 from linbayes.cli.output import counted, show, show_json, to_json, working
 
@@ -45,7 +46,6 @@ def predict(
     novelty
         Add how unusual each row is, from 0 to 1 (naive-bayes, lda and qda).
     """
-    import linbayes as lb
     from linbayes.cli.files import check_output, open_data_for, open_model
 
     out = None if out == "-" else out

@@ -1,5 +1,6 @@
 """`linbayes report`."""
 
+import linbayes as lb
 from linbayes.cli.options import NO_COSTS, DataPath, Deciding, Json, KnownTarget, ModelPath, Reading
 from linbayes.cli.output import show, show_json, working
 
@@ -33,7 +34,6 @@ def report(
     training
         Whether the model has seen these rows. The whole training table is recognised without it.
     """
-    import linbayes as lb
     from linbayes.cli.files import check_output, open_data_for, open_model, target_name
 
     check_output(out, data, model, deciding.loss)

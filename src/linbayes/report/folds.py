@@ -13,7 +13,7 @@ from sklearn.base import clone
 from linbayes.core.errors import InputError, LinbayesWarning
 from linbayes.core.typing import Array, Data, Seed
 from linbayes.data.targets import read_labels, read_quantities
-from linbayes.report.forecasts import forecast, joined
+from linbayes.report.forecasts import check_lengths, forecast, joined
 from linbayes.report.rows import is_streamed, split_target, take
 
 _NEVER_HELD_OUT = -1
@@ -37,8 +37,7 @@ class Folds:
             raise InputError(f"folds must be a whole number of at least 2; got {count!r}.")
         X, y = split_target(X, y)
         groups = read_labels(y)[1] if classify else -np.isnan(read_quantities(y)).astype(int)
-        if (rows := X.shape[0] if hasattr(X, "shape") else len(X)) != len(groups):
-            raise InputError(f"X has {rows:,} rows and y has {len(groups):,}.")
+        check_lengths(rows := X.shape[0] if hasattr(X, "shape") else len(X), groups)
         shuffled = np.random.default_rng(random_state).permutation(rows)
         dealt = np.argsort(shuffled[np.argsort(groups[shuffled], kind="stable")])
         sizes = np.bincount(groups + 1)

@@ -98,9 +98,8 @@ def forecast(
         loss = None if loss is None else QuantityLoss.of(loss)
 
     def of_batch(batch: Data) -> Forecast:
-        if classifies(model):
-            return _of_classes(model, *split_target(batch, y), class_prior)
-        return _of_quantity(model, *split_target(batch, y), level, loss)
+        rows = split_target(batch, y)
+        return _of_classes(model, *rows, class_prior) if classifies(model) else _of_quantity(model, *rows, level, loss)
 
     with warning_once():
         found = joined(list(map_batches(of_batch, X, getattr(model, "schema_", None))))
@@ -140,13 +139,13 @@ def _of_classes(model: Any, X: Data, y: Data, class_prior: Any) -> ClassForecast
             f"The target holds {listed(labels[where[:-1] == UNSEEN])}, but the model knows only "
             f"{listed(classes)}. Correct those rows, or fit the model on them."
         )
-    _check_lengths(probabilities, codes)
+    check_lengths(len(probabilities), codes)
     return ClassForecast(classes, where[codes], probabilities)
 
 
 def _of_quantity(model: Any, X: Data, y: Data, level: float, loss: QuantityLoss | None) -> QuantityForecast:
     truth, mean = read_quantities(y), np.asarray(to_host(model.predict(X)))
-    _check_lengths(mean, truth)
+    check_lengths(len(mean), truth)
     if np.isinf(truth).any():
         raise InputError(f"The target holds infinity in row {np.isinf(truth).argmax()}. Give it a number.")
     filled = np.where(np.isnan(truth), mean, truth)
@@ -176,6 +175,6 @@ def _of_counts(model: Any, X: Data, truth: Array, mean: Array, level: float) -> 
     return lower, upper, log_density - np.log(shape + truth)
 
 
-def _check_lengths(predicted: Array, truth: Array) -> None:
-    if len(predicted) != len(truth):
-        raise InputError(f"X has {len(predicted):,} rows and y has {len(truth):,}.")
+def check_lengths(rows: int, truth: Array) -> None:
+    if rows != len(truth):
+        raise InputError(f"X has {rows:,} rows and y has {len(truth):,}.")

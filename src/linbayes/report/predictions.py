@@ -1,7 +1,6 @@
 """`lb.write_predictions`: a row of predictions for each row of a table or a scan, batch by batch."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -64,7 +63,7 @@ def write_predictions(
 
     with warning_once():
         if hasattr(model, "predict_proba"):
-            predict = _ClassColumns.of(model, X, loss, capacity, class_prior, level).of_batch
+            predict = _ClassColumns(model, X, loss, capacity, class_prior, level).of_batch
         else:
             refuse_class_options(capacity=capacity, class_prior=class_prior)
             predict = partial(_quantity_columns, model, None if loss is None else QuantityLoss.of(loss), level)
@@ -72,41 +71,31 @@ def write_predictions(
     return rows
 
 
-@dataclass(frozen=True)
 class _ClassColumns:
-    model: Any
-    class_prior: Any
-    level: float | None
-    table: LossTable | None
-    cap: Cap | None
-    winners: Array | None  # the rows of a stream that get the capped action
-
-    @classmethod
-    def of(
-        cls, model: Any, X: Data, loss: Any, capacity: Capacity, class_prior: Any, level: float | None
-    ) -> "_ClassColumns":
+    def __init__(self, model: Any, X: Data, loss: Any, capacity: Capacity, class_prior: Any, level: float | None):
         Cap.check_loss(capacity, loss)
         if level is not None and not hasattr(model, "predict_interval"):
             raise InputError("Only logistic regression gives intervals for probabilities. Leave out the level.")
-        table = None if loss is None else LossTable.of(loss, model.classes_.tolist())
-        cap = None if table is None else Cap.of(capacity, table)
-        if table is None or cap is None or not is_streamed(X):
-            return cls(model, class_prior, level, table, cap, None)
-
-        def gains(batch: Data) -> Array:
-            return cap.gains(risks(probabilities_in_use(model, batch, class_prior), table))
-
-        found = [np.zeros(0), *map_batches(gains, X, getattr(model, "schema_", None))]
-        return cls(model, class_prior, level, table, cap, cap.winners(np.concatenate(found)))
+        if level is not None and class_prior is not None:
+            raise InputError("Intervals hold under the training class prior only. Leave out the level.")
+        self.model, self.level = model, level
+        self.probabilities = lambda batch: probabilities_in_use(model, batch, class_prior)
+        self.table = table = None if loss is None else LossTable.of(loss, model.classes_.tolist())
+        self.cap = cap = None if table is None else Cap.of(capacity, table)
+        self.winners: Array | None = None  # the rows of a stream that get the capped action
+        if table is not None and cap is not None and is_streamed(X):
+            batches = map_batches(self.probabilities, X, getattr(model, "schema_", None))
+            self.winners = cap.winners(np.concatenate([np.zeros(0), *(cap.gains(risks(p, table)) for p in batches)]))
 
     def of_batch(self, X: Data, start: int) -> Columns:
-        p, classes = probabilities_in_use(self.model, X, self.class_prior), self.model.classes_
+        p, classes = self.probabilities(X), self.model.classes_
         columns = {"prediction": classes[p.argmax(axis=1)]}
         if self.table is not None:
             risk = risks(p, self.table)
             chosen = self._choose(risk, start)
             columns |= {"decision": self.table.actions[chosen], "expected_loss": risk[np.arange(len(p)), chosen]}
-        for prefix, values in ({"p": p} | self._bounds(X)).items():
+        bounds = () if self.level is None else self.model.predict_interval(X, self.level)
+        for prefix, values in zip(("p", "lower", "upper"), (p, *bounds), strict=False):
             columns |= {f"{prefix}_{name}": values[:, at] for at, name in enumerate(classes.tolist())}
         return columns
 
@@ -116,13 +105,6 @@ class _ClassColumns:
         if start + len(risk) > len(self.winners):
             raise InputError("The data changed while it was being read. Run again once it is complete.")
         return self.cap.choose(risk, self.winners[start : start + len(risk)])
-
-    def _bounds(self, X: Data) -> Columns:
-        if self.level is None:
-            return {}
-        if self.class_prior is not None:
-            raise InputError("Intervals hold under the training class prior only. Leave out the level.")
-        return dict(zip(("lower", "upper"), self.model.predict_interval(X, self.level), strict=True))
 
 
 def _quantity_columns(model: Any, loss: QuantityLoss | None, level: float | None, X: Data, start: int) -> Columns:
