@@ -16,19 +16,22 @@ def penguins(examples):
 def test_the_main_job(command, penguins):
     fitted = command("fit penguins.csv --target species --out penguins.lbm")
     assert (fitted.code, fitted.err) == (0, "")
-    for words in (
-        "island",
-        "category",
-        "Chose --model logistic",
-        "Cross-validated",
-        "in the folds: Laplace",
-        "baseline",
-        "Saved",
-    ):
+    for words in ("island", "category", "Chose --model logistic", "Cross-validated", "baseline", "Saved"):
         assert words in fitted.out
     predicted = command("predict penguins.lbm penguins.csv").frame
     assert predicted.columns == ["prediction", "p_Adelie", "p_Chinstrap", "p_Gentoo"]
     assert (predicted["prediction"] == penguins["species"]).mean() > 0.98
+
+
+def test_the_score_is_that_of_the_saved_model_unless_the_table_is_large(command, penguins, monkeypatch):
+    line = "fit penguins.csv --target island --folds 2"
+    models = {inference: lb.BayesianLogisticRegression(inference=inference) for inference in ("auto", "laplace")}
+    ranked = lb.compare(models, penguins, "island", folds=2).columns
+    expected = dict(zip(ranked["model"], np.negative(ranked["log_density"]), strict=True))
+    assert command(f"{line} --json").json["cross_validation"]["log_loss"] == pytest.approx(expected["auto"])
+    monkeypatch.setattr("linbayes.cli.fit.MOST_REFINED_WORK", 1000)
+    assert command(f"{line} --json").json["cross_validation"]["log_loss"] == pytest.approx(expected["laplace"])
+    assert "in the folds: Laplace" in command(line).out
 
 
 @pytest.mark.parametrize("model", ["naive-bayes", "lda", "qda"])

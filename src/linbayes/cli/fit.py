@@ -13,6 +13,8 @@ from linbayes.core.summary_table import SummaryTable
 if TYPE_CHECKING:
     from linbayes.cli.task import Task
 
+MOST_REFINED_WORK = 200_000  # rows × classes³ up to which refining five folds takes a second or two
+
 
 def fit(
     data: DataPath,
@@ -125,9 +127,9 @@ def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> di
     if not folds:
         return None
     sample = task.overview.sample
-    # Refining the posterior in every fold would take several times as long as all the rest of the command.
     is_refined = name == "logistic" and not estimator.summary().facts["Method"].startswith("Laplace")
-    quicker = {"inference": "laplace"} if is_refined else {}
+    is_slow = is_refined and len(sample) * len(estimator.classes_) ** 3 > MOST_REFINED_WORK
+    quicker = {"inference": "laplace"} if is_slow else {}
     try:
         with working("cross-validating"):
             split = Folds.of(sample[task.features(name)], sample[task.target], name != "linear", folds)
