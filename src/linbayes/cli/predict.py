@@ -51,7 +51,8 @@ def predict(
     out = None if out == "-" else out
     check_output(out, data, model, deciding.loss)
     estimator = open_model(model, data)
-    options = deciding.arguments() | {"keep": keep, "level": level, "reasons": reasons, "novelty": novelty}
+    options: dict[str, Any] = {"keep": keep, "level": level, "reasons": reasons, "novelty": novelty}
+    options |= deciding.arguments()
     is_typed = json if out is None else out.lower().endswith((".parquet", ".jsonl", ".ndjson"))
     rows = open_data_for(estimator, data, reading, extra=keep, as_written=not is_typed, once=not deciding.capacity)
     options |= {"write": _print_json} if json and out is None else {}

@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterator
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import BinaryIO
 
 from linbayes.core.errors import LimitError
@@ -85,7 +85,7 @@ def _is_ascii(data: bytes) -> bool:
 def _encoding(data: bytes, origin: Origin) -> str:
     import chardet
 
-    sample = b"".join(islice(filterfalse(_is_ascii, io.BytesIO(data)), 500))
+    sample = b"".join(islice((line for line in io.BytesIO(data) if not _is_ascii(line)), 500))
     guess = chardet.detect(sample, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     if (encoding := guess["encoding"]) is None:
         raise origin.error(f"this is not a table in a format that can be read. If it is text, {_NAME_IT}.")
