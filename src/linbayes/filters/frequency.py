@@ -7,7 +7,7 @@ import numpy as np
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
 from linbayes.filters.base import AdaptiveFilter, Arrays, State
-from linbayes.filters.recursions.common import LEVELS
+from linbayes.filters.recursions.common import LEVELS, aligned
 from linbayes.filters.recursions.partitioned import partitioned_lms
 from linbayes.filters.recursions.transform import twiddles
 from linbayes.filters.settings import count, number, setting
@@ -43,9 +43,11 @@ class FrequencyDomainLMS(AdaptiveFilter):
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         if stride != 1:
             raise InputError("FrequencyDomainLMS takes a signal, not rows of regressors. Use NLMS for rows.")
-        roots = twiddles(state[1].shape[1] // 2, line.dtype.kind == "f")
+        spectra = state[1]
+        roots = twiddles(spectra.shape[1] // 2, line.dtype.kind == "f")
+        space = aligned(4 * (spectra.shape[1] + 40), spectra).reshape(4, -1)  # rows 4 kB apart would clash in cache
         rate = self.step * (2 - self.step)  # as NLMS's step; it flattens toward 1, past which speech is unstable
-        partitioned_lms(line, d, *results, adapt, *state, rate, roots)
+        partitioned_lms(line, d, *results, adapt, *state, rate, roots, space)
 
     def _response(self, state: State) -> Array:
         return state["weights"]

@@ -14,6 +14,15 @@ LEVELS = 6
 _ERROR, _FLOOR, _ENERGY, _DESIRED, _MARK, _BENEFIT = range(LEVELS)
 
 
+def borrowing(compiled: Any) -> Any:
+    """Mark a kernel that allocates nothing, so that neither it nor its helpers count references to arrays.
+
+    Each count is an atomic write, and in a loop of short calls they take a quarter of the time.
+    """
+    compiled.targetoptions["_nrt"] = False
+    return compiled
+
+
 @kernel
 def power(value: Any) -> float:
     return (value * np.conj(value)).real
@@ -30,14 +39,6 @@ def dot(weights: Array, line: Array, start: int) -> Any:
     total = weights.dtype.type(0)
     for k in range(len(weights)):
         total += weights[k] * at(line, start + k)
-    return total
-
-
-@kernel
-def correlation(line: Array, first: int, second: int, length: int) -> Any:
-    total = line.dtype.type(0)
-    for k in range(length):
-        total += np.conj(at(line, first + k)) * at(line, second + k)
     return total
 
 
@@ -74,7 +75,7 @@ def regulariser(levels: Array, energy: float, d: Any, error: Any, taps: int, sam
     error has settled on its floor, and keeps what was learnt in loud passages from being traded for the
     noise in quiet ones. Neither slows a steady input by more than a fifth.
     """
-    recent, slow = samples / (samples + 8 + taps / 4), _kept(samples)
+    recent, slow = samples / (samples + 8 + taps / 4), 1 / (1 + samples * (1 - SLOW))
     levels[_FLOOR] = min(levels[_ERROR], levels[_FLOOR] + 8 * (1 - slow) * levels[_ERROR])
     settled = levels[_FLOOR] / (levels[_ERROR] + TINY)
     levels[_ERROR] = (1 - recent) * levels[_ERROR] + TINY + recent * power(error)
@@ -113,8 +114,3 @@ def _harmful(levels: Array) -> bool:
     harmful = levels[_BENEFIT] < 0
     levels[_BENEFIT] = max(levels[_BENEFIT], 0.0)
     return harmful
-
-
-@kernel
-def _kept(samples: int) -> float:
-    return 1 / (1 + samples * (1 - SLOW))

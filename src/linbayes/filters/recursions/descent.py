@@ -7,18 +7,7 @@ import numpy as np
 from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import (
-    TINY,
-    aligned,
-    at,
-    copy,
-    correlation,
-    dot,
-    outgrown,
-    power,
-    regulariser,
-    startled,
-)
+from linbayes.filters.recursions.common import TINY, aligned, at, copy, dot, outgrown, power, regulariser, startled
 
 
 @kernel
@@ -46,18 +35,10 @@ def lms(
             keep, gain = 1 - step * leakage, step * (_sign(e) if sign_error else e)
             loudest[0] = max(loudest[0], power(d[n]))
             if power(e) > 1e6 * loudest[0] and not sign_error:
-                overshoots = step * _alignment(direction, line, now, taps) > 2
+                overshoots = step * dot(np.conj(direction[now : now + taps]), line, now).real > 2
                 if overshoots or power(e) > 1e24 * loudest[0] > 0:
                     error[n] = np.inf
     copy(w, weights)
-
-
-@kernel
-def _alignment(direction: Array, line: Array, start: int, taps: int) -> float:
-    total = 0.0
-    for k in range(start, start + taps):
-        total += (np.conj(direction[k]) * line[k]).real
-    return total
 
 
 @kernel
@@ -91,8 +72,8 @@ def nlms(
         energy += power(newest) - power(oldest)
         rounding += energy
         if stride != 1 or not 0 <= rounding <= 1e5 * energy:  # the running sums may have lost five digits
-            lagged = correlation(line, last, now, taps)
-            energy = rounding = correlation(line, now, now, taps).real
+            lagged = _correlation(line, last, now, taps)
+            energy = rounding = _correlation(line, now, now, taps).real
         if automatic and startled(levels, energy):
             w.fill(0)
             gain *= 0
@@ -123,6 +104,14 @@ def nlms(
         rounding = np.finfo(np.float64).max  # a signal that follows rows must start its sums afresh
     carried[0], carried[1], carried[2], carried[3] = gain, lagged, energy, rounding
     copy(w, weights)
+
+
+@kernel
+def _correlation(line: Array, first: int, second: int, length: int) -> Any:
+    total = line.dtype.type(0)
+    for k in range(length):
+        total += np.conj(at(line, first + k)) * at(line, second + k)
+    return total
 
 
 @kernel

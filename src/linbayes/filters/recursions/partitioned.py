@@ -1,7 +1,7 @@
 """Partitioned frequency-domain LMS, with the gradient constrained to the filter's taps.
 
 The weights change only between blocks. What the later partitions add to a block depends on earlier
-blocks alone, so it is ready in `ahead` when the block starts. The first partition is a plain dot product,
+blocks alone, so it is ready in `ahead` when the block starts. The first partition is applied directly,
 so no output waits for the end of its block. Here the weights are in the order of the impulse response.
 """
 
@@ -10,77 +10,72 @@ import numpy as np
 from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import (
-    TINY,
-    aligned,
-    at,
-    copy,
-    dot,
-    outgrown,
-    power,
-    regulariser,
-    startled,
-)
-from linbayes.filters.recursions.transform import backward, forward, get
+from linbayes.filters.recursions.common import TINY, at, borrowing, copy, outgrown, power, regulariser, startled
+from linbayes.filters.recursions.transform import backward, forward, get, put
+
+Scratch = tuple[Array, Array, Array, Array]
 
 _SMOOTHING = 0.9  # what each bin's running power keeps per block
 
 
+@borrowing
 @kernel
 def partitioned_lms(
     line: Array, d: Array, output: Array, error: Array, adapt: bool,
     weights: Array, spectra: Array, powers: Array, ahead: Array, pending: Array, cursor: Array,
-    levels: Array, step: float, twiddles: Array,
+    levels: Array, step: float, twiddles: Array, space: Array,
 ) -> None:  # fmt: skip
     """`line` opens with a frame of earlier input. `pending` holds this block's errors and desired values."""
     block, frame = len(ahead), len(line) - len(d)
-    head = aligned(min(block, len(weights)), weights)
-    scratch = aligned(4 * spectra.shape[1], spectra).reshape(4, -1)
+    size = spectra.shape[1]
+    scratch = space[0, :size], space[1, :size], space[2, :size], space[3, :size]
     done = 0
     while done < len(d):
         position = cursor[0] % block
         count = min(block - position, len(d) - done)
-        _reverse(weights, head)
+        _add_response(weights[:block], line, frame + done, ahead[position : position + count])
         for j in range(count):
-            n = done + j
-            if adapt and startled(levels, len(weights) * power(at(line, frame + n))):
-                _start_over(weights, head, ahead, pending)
-            y = at(ahead, position + j) + dot(head, line, frame + n + 1 - len(head))
-            e, k = at(d, n) - y, np.uintp(position + j)
-            output[np.uintp(n)], error[np.uintp(n)] = y, e
-            pending[0, k], pending[1, k] = e * adapt, at(d, n) * adapt
+            n, k = np.uintp(done + j), np.uintp(position + j)
+            if adapt and startled(levels, len(weights) * power(at(line, frame + done + j))):
+                weights.fill(0)
+                ahead.fill(0)
+                pending.fill(0)
+            output[n], error[n] = ahead[k], d[n] - ahead[k]
+            pending[0, k], pending[1, k] = error[n] * adapt, d[n] * adapt
         done += count
         cursor[0] = (position + count) % block
         if cursor[0] == 0:
             cursor[1] = newest = (cursor[1] - 1) % len(spectra)
             _place(line[done : done + frame], 0, scratch[0])
-            copy(forward(scratch[0], scratch[1], twiddles), spectra[newest])
-            if adapt and _normalised_error(weights, spectra, powers, pending, frame, levels, twiddles, scratch):
-                _adapt(weights, spectra, newest, block, step, twiddles, scratch)
-            _look_ahead(weights, spectra, newest, ahead, frame, twiddles, scratch)
+            forward(scratch[0], scratch[1], twiddles)
+            copy(scratch[0], spectra[newest])
+            update = adapt and _normalised_error(weights, spectra, powers, pending, frame, levels, twiddles, scratch)
+            _next_block(weights, spectra, newest, ahead, frame, step * update, twiddles, scratch)
 
 
-@kernel
-def _reverse(weights: Array, head: Array) -> None:
-    for k in range(len(head)):
-        head[k] = at(weights, len(head) - 1 - k)
-
-
-@kernel
-def _start_over(weights: Array, head: Array, ahead: Array, pending: Array) -> None:
-    weights.fill(0)
-    head.fill(0)
-    ahead.fill(0)
-    pending.fill(0)
+@kernel(exact=True)
+def _add_response(weights: Array, line: Array, now: int, output: Array) -> None:
+    """output[j] += Σ weights[k] line[now + j − k], eight taps a pass, in an order that no split can change."""
+    no_overlap()
+    rest = len(weights) // 8 * 8
+    for first in range(0, rest, 8):
+        for j in range(len(output)):
+            total = output[j]
+            for k in range(8):
+                total += at(weights, first + k) * at(line, now + j - first - k)
+            output[j] = total
+    for k in range(rest, len(weights)):
+        for j in range(len(output)):
+            output[j] += weights[k] * at(line, now + j - k)
 
 
 @kernel
 def _normalised_error(
     weights: Array, spectra: Array, powers: Array, pending: Array, frame: int, levels: Array,
-    twiddles: Array, scratch: Array,
+    twiddles: Array, scratch: Scratch,
 ) -> bool:  # fmt: skip
     """Leave E / (S + δ) in scratch[2], with S the regressor's energy by bin; False if there is no update."""
-    values, spare, gains, energy = scratch[0], scratch[1], scratch[2], scratch[3]
+    values, spare, gains, energy = scratch
     block, bins = pending.shape[1], len(powers)
     mean = _energy(spectra, block / frame, energy)
     delta = regulariser(levels, mean, _rms(pending[1]), _rms(pending[0]), len(weights), block)
@@ -92,75 +87,71 @@ def _normalised_error(
         return False
     if mean <= TINY:
         return False
-    _blur(energy, block, frame, twiddles, values, spare)
+    _blur(block, frame, twiddles, scratch)
     _place(pending[0], frame - block, values)
-    spectrum = forward(values, spare, twiddles)
+    forward(values, spare, twiddles)
     for k in range(bins):
-        rate = 1 / (energy[k] + delta)
-        gains[k], gains[np.uintp(k + bins)] = rate * spectrum[k], rate * at(spectrum, k + bins)
+        put(gains, gains, k, get(values, k) * (1 / (energy[k] + delta)))
     return True
 
 
 @kernel
-def _blur(energy: Array, block: int, frame: int, twiddles: Array, values: Array, spare: Array) -> None:
-    """Raise each bin to what leaks into it through a window one block long, as the error's spectrum does.
+def _blur(block: int, frame: int, twiddles: Array, scratch: Scratch) -> None:
+    """Raise each bin's energy to what leaks into it through a window one block long, as the error's does.
 
     Without this, a weak bin beside a strong one takes a huge step on its neighbour's error.
     """
+    lags, spare, _, energy = scratch
     bins = len(energy) // 2
-    copy(energy, values)
-    lags = backward(values, spare, twiddles)
+    copy(energy, lags)
+    backward(lags, spare, twiddles)
     for k in range(len(lags)):
         lag = min(k & (frame - 1), -k & (frame - 1))
-        values[k] = lags[k] * max(block - lag, 0) * (1 / (block * bins))
-    blurred = forward(values, spare, twiddles)
+        lags[k] *= max(block - lag, 0) * (1 / (block * bins))
+    forward(lags, spare, twiddles)
     for k in range(bins):
-        energy[k] = max(energy[k], blurred[k])
+        energy[k] = max(energy[k], lags[k])
 
 
 @kernel
-def _adapt(
-    weights: Array, spectra: Array, newest: int, block: int, step: float, twiddles: Array, scratch: Array
-) -> None:
-    """Partition p gains the first `block` values of the inverse transform of scratch[2] conj(X_p)."""
-    values, spare, gains = scratch[0], scratch[1], scratch[2]
-    bins = len(values) // 2
-    for p in range(len(spectra)):
-        _correlate(gains, spectra[(newest + p) % len(spectra)], values)
-        _add(backward(values, spare, twiddles), 0, step / bins, weights[p * block : (p + 1) * block])
+def _next_block(
+    weights: Array, spectra: Array, newest: int, ahead: Array, frame: int, step: float,
+    twiddles: Array, scratch: Scratch,
+) -> None:  # fmt: skip
+    """Adapt each partition and, while it is in cache, add its share of the next block's output to `ahead`.
 
-
-@kernel
-def _look_ahead(
-    weights: Array, spectra: Array, newest: int, ahead: Array, frame: int, twiddles: Array, scratch: Array
-) -> None:
-    """The next block's output from every partition but the first."""
-    values, spare, total = scratch[0], scratch[1], scratch[2]
+    Partition p gains the first `block` values of the inverse transform of scratch[2] conj(X_p).
+    """
+    values, spare, gains, total = scratch
     block, bins = len(ahead), len(values) // 2
     total.fill(0)
-    for p in range(1, len(spectra)):
-        _place(weights[p * block : (p + 1) * block], 0, values)
-        _convolve(forward(values, spare, twiddles), spectra[(newest + p - 1) % len(spectra)], total)
+    for p in range(len(spectra)):
+        partition = weights[p * block : (p + 1) * block]
+        if step:
+            _correlate(gains, spectra[(newest + p) % len(spectra)], values, values)
+            backward(values, spare, twiddles)
+            _add(values, 0, step / bins, partition)
+        if p:
+            _place(partition, 0, values)
+            forward(values, spare, twiddles)
+            _convolve(values, spectra[(newest + p - 1) % len(spectra)], total, total)
     ahead.fill(0)
-    _add(backward(total, spare, twiddles), frame - block, 1 / bins, ahead)
+    backward(total, spare, twiddles)
+    _add(total, frame - block, 1 / bins, ahead)
 
 
 @kernel
-def _correlate(error: Array, x: Array, target: Array) -> None:
+def _correlate(error: Array, x: Array, real: Array, imag: Array) -> None:
     no_overlap()
-    bins = len(x) // 2
-    for k in range(bins):
-        product = get(error, k) * np.conj(get(x, k))
-        target[k], target[np.uintp(k + bins)] = product.real, product.imag
+    for k in range(len(x) // 2):
+        put(real, imag, k, get(error, k) * np.conj(get(x, k)))
 
 
 @kernel
-def _convolve(w: Array, x: Array, total: Array) -> None:
+def _convolve(w: Array, x: Array, real: Array, imag: Array) -> None:
     no_overlap()
-    bins = len(x) // 2
-    for k in range(bins):
-        product = get(total, k) + get(w, k) * get(x, k)
-        total[k], total[np.uintp(k + bins)] = product.real, product.imag
+    for k in range(len(x) // 2):
+        put(real, imag, k, complex(real[k], at(imag, k + len(imag) // 2)) + get(w, k) * get(x, k))
 
 
 @kernel

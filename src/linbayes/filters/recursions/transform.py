@@ -16,7 +16,7 @@ import numpy as np
 from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import at
+from linbayes.filters.recursions.common import aligned, at, copy
 
 
 @cache
@@ -33,37 +33,42 @@ def twiddles(bins: int, real: bool) -> Array:
         row = np.concatenate([row[::2], row[1::2]]) if len(stages) % 2 else row
         stages.append(np.concatenate([row.real, row.imag]))
         roots = np.column_stack([roots, -roots]).ravel()
-    return np.array(stages)
+    table = aligned(len(stages) * bins, stages[0])
+    return np.concatenate(stages, out=table).reshape(-1, bins)
 
 
 @kernel
-def forward(values: Array, spare: Array, twiddles: Array) -> Array:
-    """The spectrum of `values`. It is left in one of the two arrays, and both are overwritten."""
+def forward(values: Array, spare: Array, twiddles: Array) -> None:
+    """Replace `values` by their spectrum. `spare` is overwritten."""
     stages = len(twiddles)
-    for pair in range(stages // 2):  # swapping the names here would cost more, in reference counts
-        if pair % 2:
-            _split_in_four(spare, values, values, twiddles, 2 * pair)
-        else:
-            _split_in_four(values, spare, spare, twiddles, 2 * pair)
+    for stage in range(0, stages - 3, 4):
+        _split_in_four(values, spare, spare, twiddles, stage)
+        _split_in_four(spare, values, values, twiddles, stage + 2)
     if stages % 4 == 1:
         _split_in_two(values, spare, spare, twiddles)
-    elif stages % 4 == 3:
+    elif stages % 4:
+        _split_in_four(values, spare, spare, twiddles, stages // 4 * 4)
+    if stages % 4 == 3:
         _split_in_two(spare, values, values, twiddles)
-    return spare if (stages + 1) // 2 % 2 else values
+    elif stages % 4:
+        copy(spare, values)
 
 
 @kernel
-def backward(values: Array, spare: Array, twiddles: Array) -> Array:
+def backward(values: Array, spare: Array, twiddles: Array) -> None:
     """The inverse of `forward`, times the number of bins."""
-    pairs, odd = divmod(len(twiddles), 2)
-    if odd:
+    stages = len(twiddles)
+    if stages % 4 == 3:
         _join_two(values, spare, spare, twiddles)
-    for pair in range(pairs):
-        if (pair + odd) % 2:
-            _join_four(spare, values, values, twiddles, 2 * (pairs - 1 - pair))
-        else:
-            _join_four(values, spare, spare, twiddles, 2 * (pairs - 1 - pair))
-    return spare if (pairs + odd) % 2 else values
+    elif stages % 4:
+        copy(values, spare)
+    if stages % 4 == 1:
+        _join_two(spare, values, values, twiddles)
+    elif stages % 4:
+        _join_four(spare, values, values, twiddles, stages // 4 * 4)
+    for stage in range(stages // 4 * 4 - 4, -1, -4):
+        _join_four(values, spare, spare, twiddles, stage + 2)
+        _join_four(spare, values, values, twiddles, stage)
 
 
 @kernel
@@ -72,7 +77,7 @@ def get(values: Array, k: int) -> complex:
 
 
 @kernel
-def _put(real: Array, imag: Array, k: int, value: complex) -> None:
+def put(real: Array, imag: Array, k: int, value: complex) -> None:
     """`real` and `imag` are one array, named twice so that `no_overlap` covers its two halves."""
     real[np.uintp(k)], imag[np.uintp(k + len(imag) // 2)] = value.real, value.imag
 
@@ -83,8 +88,8 @@ def _split_in_two(source: Array, real: Array, imag: Array, twiddles: Array) -> N
     half, roots = len(source) // 4, twiddles[-1]
     for k in range(half):
         a, b = _butterfly(get(source, k), get(source, k + half), get(roots, k))
-        _put(real, imag, 2 * k, a)
-        _put(real, imag, 2 * k + 1, b)
+        put(real, imag, 2 * k, a)
+        put(real, imag, 2 * k + 1, b)
 
 
 @kernel
@@ -96,10 +101,10 @@ def _split_in_four(source: Array, real: Array, imag: Array, twiddles: Array, sta
         b, d = _butterfly(get(source, k + quarter), get(source, k + 3 * quarter), get(first, k))
         a, b = _butterfly(a, b, get(second, k))
         c, d = _butterfly(c, d, get(second, k + quarter))
-        _put(real, imag, 4 * k, a)
-        _put(real, imag, 4 * k + 1, b)
-        _put(real, imag, 4 * k + 2, c)
-        _put(real, imag, 4 * k + 3, d)
+        put(real, imag, 4 * k, a)
+        put(real, imag, 4 * k + 1, b)
+        put(real, imag, 4 * k + 2, c)
+        put(real, imag, 4 * k + 3, d)
 
 
 @kernel
@@ -108,8 +113,8 @@ def _join_two(source: Array, real: Array, imag: Array, twiddles: Array) -> None:
     half, roots = len(source) // 4, twiddles[-1]
     for k in range(half):
         a, b = _undo_butterfly(get(source, 2 * k), get(source, 2 * k + 1), get(roots, k))
-        _put(real, imag, k, a)
-        _put(real, imag, k + half, b)
+        put(real, imag, k, a)
+        put(real, imag, k + half, b)
 
 
 @kernel
@@ -121,10 +126,10 @@ def _join_four(source: Array, real: Array, imag: Array, twiddles: Array, stage: 
         c, d = _undo_butterfly(get(source, 4 * k + 2), get(source, 4 * k + 3), get(second, k + quarter))
         a, c = _undo_butterfly(a, c, get(first, k))
         b, d = _undo_butterfly(b, d, get(first, k))
-        _put(real, imag, k, a)
-        _put(real, imag, k + quarter, b)
-        _put(real, imag, k + 2 * quarter, c)
-        _put(real, imag, k + 3 * quarter, d)
+        put(real, imag, k, a)
+        put(real, imag, k + quarter, b)
+        put(real, imag, k + 2 * quarter, c)
+        put(real, imag, k + 3 * quarter, d)
 
 
 @kernel
