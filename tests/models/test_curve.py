@@ -320,3 +320,11 @@ def test_many_observations(origin):
     fit, peer = lb.fit_curve(line, t, y, [1, 1]), stats.linregress(t, y)
     assert_allclose(fit.params, [peer.intercept, peer.slope], rtol=1e-6)
     assert_allclose(fit.sd, [peer.intercept_stderr, peer.stderr], rtol=1e-6)
+
+
+def test_many_observations_and_a_prior_that_decides_one_parameter():
+    t = np.linspace(0, 5, 5000)
+    y = decay(t, 3, 0.7) + np.random.default_rng(0).normal(0, 0.1, len(t))
+    fit = lb.fit_curve(decay, t, y, [1, 1], prior=lb.Normal([np.inf, 1e-7], mean=[0, 0.7]))
+    peer = sm.OLS(y, np.exp(-0.7 * t)).fit()
+    assert_allclose([fit.params[0], fit.sd[0], fit.dof], [peer.params[0], peer.bse[0], peer.df_resid], rtol=1e-7)

@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from linbayes.core.errors import ConvergenceError, IdentifiabilityError, InputError, listed
+from linbayes.core.errors import ConvergenceError, IdentifiabilityError, InputError, InputTypeError, listed
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array
-from linbayes.optimize.gauss_newton import norm
-from linbayes.optimize.jacobian import Jacobian
+from linbayes.inference.priors import Normal
+from linbayes.optimize.arguments import finite
+from linbayes.optimize.jacobian import Jacobian, norm
 from linbayes.optimize.least_squares import ON_A_CORNER, SumOfSquares, is_sound, least_squares
 from linbayes.optimize.loop import Iterate, Minimum
 from linbayes.optimize.probing import USABLE
@@ -28,6 +30,24 @@ class CurvePosterior(NamedTuple):
     noise: float  # the sd of the problem's residuals
     dof: float  # infinite if the noise is known
     minimum: Minimum
+
+
+def as_belief(prior: Any, names: tuple[str, ...]) -> Belief | None:
+    if prior is None:
+        return None
+    if isinstance(prior, Normal):
+        mean, sd = prior.resolve(names)
+        return Belief(mean, np.diag(1 / sd))
+    if not isinstance(prior, Gaussian):
+        raise InputTypeError(f"prior must be an lb.Normal, an lb.Gaussian or None; got {prior!r:.80}.")
+    if len(prior.mean) != len(names):
+        raise InputError(f"The prior has {len(prior.mean)} parameters, and f has {len(names)}: {listed(names)}.")
+    factor = finite(np.diag(prior.factor) if prior.is_diagonal else prior.factor, "The prior's factor")
+    if not np.diag(factor).all():
+        raise InputError("The prior has an sd of zero. To fix a parameter, write its value into f.")
+    order = [prior.names.index(name) for name in names] if prior.names and {*prior.names} == {*names} else slice(None)
+    root = solve_triangular(factor, np.eye(len(names)), lower=True)
+    return Belief(finite(prior.mean, "The prior's mean")[order], root[:, order])
 
 
 def curve_posterior(
@@ -60,7 +80,8 @@ def _learn_noise(
     for _ in range(200):
         found = _solve(_penalised(problem, prior, noise), start, names, limit)
         trace += found.trace[1:] if trace else found.trace
-        dof = rows - float((found.local.linear.u[:rows] ** 2).sum())
+        left_to_prior = float(np.square(noise * prior.root @ found.local.linear.inverse_root()).sum())
+        dof = rows - (len(start) - left_to_prior)
         last, noise, start = noise, max(_noise(problem, found, dof), floor), found.x
         if abs(noise - last) <= 1e-7 * noise + found.local.noise:
             return replace(found, trace=trace), last, dof

@@ -8,10 +8,10 @@ import numpy as np
 from linbayes.core.errors import ConvergenceError, IdentifiabilityError
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array
-from linbayes.optimize.arguments import check_functions, real, starting_point
+from linbayes.optimize.arguments import check_functions, check_start, real, starting_point
 from linbayes.optimize.loop import Iterate, Minimum
 from linbayes.optimize.minimize import search
-from linbayes.optimize.surface import Function, Surface, check_start
+from linbayes.optimize.surface import Function, Surface
 
 _DISTANCES = 0.5 * 0.1 ** np.arange(5)  # in sds: the longer suit a noisy density, the shorter a skewed one
 

@@ -1,32 +1,23 @@
 """`fit_curve`: the parameters of any function fitted to data, with their posterior and bands."""
 
-from __future__ import annotations
-
-import inspect
 import math
-from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 from scipy.special import stdtrit
 
-from linbayes.core.errors import InputError, InputTypeError, listed
+from linbayes.core.errors import InputError
 from linbayes.core.gaussian import Gaussian, tail
 from linbayes.core.pool import serial_blas
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
-from linbayes.inference.curve import Belief, curve_posterior
+from linbayes.inference.curve import as_belief, curve_posterior
 from linbayes.inference.priors import Normal
-from linbayes.optimize.arguments import check_functions, check_iterations, finite, real, starting_point
-from linbayes.optimize.jacobian import Jacobian
-from linbayes.optimize.least_squares import SumOfSquares
+from linbayes.optimize.arguments import check_functions, check_iterations, finite, real
+from linbayes.optimize.curve import Curve, curve_and_slopes, inputs, named_start, sum_of_squares
 from linbayes.optimize.loop import Iterate
-from linbayes.optimize.probing import EPSILON, OUTSIDE_DOMAIN
-
-Curve = Callable[..., Any]
 
 _THREADED = 1000  # observations from which BLAS may split its sums, and the bits would depend on the cores
 
@@ -63,7 +54,7 @@ class CurveFit:
 
     def predict(self, x: Data) -> Array:
         """The curve at `params`."""
-        return real(self.f(_inputs(x), *self.params), "What f returns")[()]
+        return real(self.f(inputs(x), *self.params), "What f returns")[()]
 
     def curve_interval(self, x: Data, level: float = 0.95) -> tuple[Array, Array]:
         """The band for the curve itself."""
@@ -93,16 +84,8 @@ class CurveFit:
 
     def _curve(self, x: Data) -> tuple[Array, Array]:
         """The curve and its sd, to first order in the parameters."""
-        x = _inputs(x)
-        first = np.asarray(self.f(x, *self.params))
-        curve = real(first, "What f returns")
-        inside = np.isfinite(curve)
-        with np.errstate(all="ignore"):
-            function = _weighted(lambda *arguments: np.asarray(self.f(*arguments))[inside], x, np.ones(inside.sum()))
-            slopes = Jacobian(function, self.params, _epsilon(first)).precise(self.params, curve[inside])
-        sd = np.full(curve.shape, math.nan)
-        sd[inside] = np.linalg.norm(slopes.rows.T @ self.posterior.factor, axis=1)
-        return curve, sd
+        curve, slopes = curve_and_slopes(self.f, inputs(x), self.params)
+        return curve, np.linalg.norm(slopes @ self.posterior.factor, axis=-1)
 
     def _noise_at(self, x: Data) -> Array:
         if np.ndim(self.noise_sd) == 0:
@@ -142,95 +125,19 @@ def fit_curve(
     (('a', 'k'), array([3. , 0.7]))
     """
     check_functions(f=f, jacobian=jacobian)
-    x, y = _inputs(x), finite(y, "y", "Remove that observation.")
-    names, start = _parameters(f, start)
-    belief = _belief(prior, names)
+    x, y = inputs(x), finite(y, "y", "Remove that observation.")
+    names, start = named_start(f, start)
+    belief = as_belief(prior, names)
     _check_enough(y.size, len(start), sigma is not None, belief is not None)
     # With the noise unknown, any one weight will do: this one keeps squares of y from overflowing.
     unit = (float(np.abs(y).max()) or 1.0) if sigma is None else _noise_sd(sigma, y.shape)
     with np.errstate(all="ignore"), serial_blas() if y.size > _THREADED else nullcontext():
-        problem = _problem(f, jacobian, x, y, np.full(y.shape, 1 / unit), start)
+        problem = sum_of_squares(f, jacobian, x, y, np.broadcast_to(1 / unit, y.shape), start)
         found = curve_posterior(problem, start, names, belief, sigma is not None, check_iterations(max_iterations))
     minimum = found.minimum
-    residuals = -minimum.local.residuals[: y.size].reshape(y.shape) * unit
+    residuals = minimum.local.residuals[: y.size].reshape(y.shape) * -unit
     trace = minimum.trace if sigma is not None else [Iterate(p, value * unit * unit) for p, value in minimum.trace]
     return CurveFit(f, found.gaussian, found.noise * unit, found.dof, residuals, minimum.message, trace, x)
-
-
-def _problem(f: Curve, jacobian: Curve | None, x: Data, y: Array, weights: Array, start: Array) -> SumOfSquares:
-    first = np.asarray(f(x, *start))  # whatever f raises at the start reaches the user
-    if first.shape not in (y.shape, ()):
-        raise InputError(f"f returns shape {first.shape}, and y has shape {y.shape}. Make them the same.")
-    values = finite(first, "At the start, f", "Start where f is finite for every x, and remove missing x.")
-    if not np.isfinite(np.square((values - y) * weights).sum()):
-        raise InputError("At the start, f is so far from y that its square overflows. Start nearer.")
-
-    def rows(params: Array) -> Array:
-        assert jacobian is not None
-        given = real(jacobian(x, *params), "What jacobian returns")
-        if given.shape not in ((*y.shape, len(params)), (y.size, len(params)), y.shape * len(params)):
-            raise InputError(
-                f"jacobian returns shape {given.shape}, not {(y.size, len(params))}: one column a parameter."
-            )
-        return given.reshape(y.size, -1).T * weights.ravel()
-
-    return SumOfSquares(_weighted(f, x, weights), (y * weights).ravel(), jacobian and rows, _epsilon(first))
-
-
-def _weighted(f: Curve, x: Data, weights: Array) -> Callable[[Array], Array]:
-    def function(params: Array) -> Array:
-        try:
-            values = weights * np.asarray(f(x, *params))
-        except OUTSIDE_DOMAIN:
-            return np.full(weights.size, math.nan)
-        if values.dtype.kind == "c":  # such as the root of a negative number
-            return np.full(weights.size, math.nan)
-        return np.asarray(values, float).ravel()
-
-    return function
-
-
-def _epsilon(values: Array) -> float:
-    return max(float(np.finfo(values.dtype).eps), EPSILON) if values.dtype.kind == "f" else EPSILON
-
-
-def _inputs(x: Data) -> Data:
-    """Numbers become a float64 array. Anything else, such as a frame or a mapping, goes to f as it is."""
-    if isinstance(x, Mapping) or hasattr(x, "columns"):
-        return x
-    try:
-        array = np.asarray(x)
-    except ValueError:  # arrays of unequal lengths
-        return x
-    return real(x, "x") if array.dtype.kind in "iuf" else x
-
-
-def _parameters(f: Curve, start: Any) -> tuple[tuple[str, ...], Array]:
-    """The parameters' names, from f's signature, and their first values."""
-    named, required, rest = _signature(f)
-    if isinstance(start, Mapping):
-        names = list(start) if rest and not named else named[: max(len(start), required)]
-        if set(start) != set(names):
-            raise InputError(f"start names {listed(start)}, and f takes {listed(names)}.")
-        return tuple(map(str, names)), starting_point([start[name] for name in names])
-    values = starting_point(start)
-    if len(values) < required or (len(values) > len(named) and not rest):
-        raise InputError(
-            f"start has {len(values)} values, and after x, f takes {listed(named) or 'none'}."
-            " It is called as f(x, *params)."
-        )
-    return (*named[: len(values)], *(f"{rest}[{i}]" for i in range(len(values) - len(named)))), values
-
-
-def _signature(f: Curve) -> tuple[list[str], int, str | None]:
-    """The positional names after x, how many of them have no default, and the name of `*rest`."""
-    try:
-        parameters = inspect.signature(f).parameters.values()
-    except ValueError:  # a compiled function need not have one
-        return [], 0, "params"
-    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][1:]
-    rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
-    return [p.name for p in positional], sum(p.default is p.empty for p in positional), rest
 
 
 def _noise_sd(sigma: Any, shape: tuple[int, ...]) -> Any:
@@ -241,24 +148,6 @@ def _noise_sd(sigma: Any, shape: tuple[int, ...]) -> Any:
         where = f" at position {np.argmin(sd > 0)}" if sd.ndim else ""
         raise InputError(f"sigma must be positive, and is {sd.flat[np.argmin(sd > 0)]}{where}.")
     return sd[()]
-
-
-def _belief(prior: Any, names: tuple[str, ...]) -> Belief | None:
-    if prior is None:
-        return None
-    if isinstance(prior, Normal):
-        mean, sd = prior.resolve(names)
-        return Belief(mean, np.diag(1 / sd))
-    if not isinstance(prior, Gaussian):
-        raise InputTypeError(f"prior must be an lb.Normal, an lb.Gaussian or None; got {prior!r:.80}.")
-    if len(prior.mean) != len(names):
-        raise InputError(f"The prior has {len(prior.mean)} parameters, and f has {len(names)}: {listed(names)}.")
-    factor = finite(np.diag(prior.factor) if prior.is_diagonal else prior.factor, "The prior's factor")
-    if not np.diag(factor).all():
-        raise InputError("The prior has an sd of zero. To fix a parameter, write its value into f.")
-    order = [prior.names.index(name) for name in names] if prior.names and {*prior.names} == {*names} else slice(None)
-    root = solve_triangular(factor, np.eye(len(names)), lower=True)
-    return Belief(finite(prior.mean, "The prior's mean")[order], root[:, order])
 
 
 def _check_enough(observations: int, parameters: int, has_sigma: bool, has_prior: bool) -> None:

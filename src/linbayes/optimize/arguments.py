@@ -1,5 +1,7 @@
 """Checks on what users hand to an optimiser: numbers, and functions that return them."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,21 @@ def starting_point(start: Any) -> Array:
     if point.size > MOST_PARAMETERS:
         raise LimitError(f"start has {point.size:,} parameters, and the limit is {MOST_PARAMETERS:,}.")
     return point
+
+
+def check_start(function: Callable[[Array], Any], start: Array, name: str) -> None:
+    """Whatever the function raises here reaches the user; later, it only marks the edge of the domain."""
+    first = shaped(function(start.copy()), (), f"What {name} returns")
+    if not np.isfinite(first):
+        raise InputError(f"{name} is {first} at the start. Start where it is finite.")
+
+
+def shaped(values: Any, shape: tuple[int, ...], name: str) -> Array:
+    array = real(values, name)
+    if array.size != math.prod(shape):
+        wanted = f"have shape {shape}" if shape else "be one number"
+        raise InputError(f"{name} must {wanted}; got shape {array.shape}.")
+    return array.reshape(shape)
 
 
 def check_functions(**functions: Any) -> None:

@@ -6,20 +6,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from linbayes.core.typing import Array
-from linbayes.optimize.jacobian import Slopes
+from linbayes.optimize.jacobian import Slopes, norm
 
 
-def norm(vector: Array) -> float:
-    return math.sqrt(vector.dot(vector))
-
-
-def _svd(rows: Array, scale: Array) -> tuple[Array, Array, Array]:
-    """Of rowsᵀ / scale. A tall one comes far sooner from its Gram matrix, if that is well conditioned."""
+def _svd(rows: Array, scale: Array) -> tuple[Array | None, Array, Array]:
+    """Of rowsᵀ / scale. A tall one comes far sooner, without U, from a well-conditioned Gram matrix."""
     if rows.shape[1] > 1000 and np.isfinite(gram := rows @ rows.T / np.outer(scale, scale)).all():
         squares, axes = np.linalg.eigh(gram)
         if squares[0] > 1e-6 * squares[-1]:
-            s, vt = np.sqrt(squares[::-1]), axes.T[::-1]
-            return (vt / np.outer(s, scale) @ rows).T, s, vt
+            return None, np.sqrt(squares[::-1]), axes.T[::-1]
     return lapack.dgesdd(rows.T / scale, full_matrices=0, overwrite_a=1)[:3]
 
 
@@ -37,10 +32,18 @@ class Linearised:
             errors = 0.0 if slopes.errors is None else slopes.errors
             clear = (s > 1e-15 * s[0]) & (s**2 > 100 * (vt**2).dot((errors * slopes.norms / scale) ** 2))
             if not clear.all():
-                u, s, vt, self.blurred = u[:, clear], s[clear], vt[clear], vt[~clear]
-        self.u, self.s, self.axes = u, s, vt / scale
-        self.reachable = residuals.dot(u)  # the part of r that a step can remove
+                u, s, vt, self.blurred = None if u is None else u[:, clear], s[clear], vt[clear], vt[~clear]
+        self._u, self._vt, self.s, self.axes = u, vt, s, vt / scale
+        self.reachable = self.project(residuals)  # the part of r that a step can remove
         self.distance = norm(self.reachable)
+
+    def project(self, residuals: Array) -> Array:
+        """Uᵀ residuals."""
+        return self.axes.dot(self.slopes.rows.dot(residuals)) / self.s if self._u is None else residuals.dot(self._u)
+
+    def effect(self, step: Array) -> Array:
+        """Uᵀ J step."""
+        return self.s * self._vt.dot(self.scale * step)
 
     def heading(self) -> Array:
         """The undamped step."""

@@ -15,19 +15,23 @@ _DRIFT = 30.0  # a step is chosen afresh once its effect has grown or shrunk by 
 _FAR = 67 / 32  # the second node. With 2, rounded values would often lie on a line by chance
 
 
+def norm(vector: Array) -> float:
+    return math.sqrt(vector.dot(vector))
+
+
 class Slopes(NamedTuple):
     """The transposed Jacobian, one row a parameter, with each row's norm and relative error."""
 
     rows: Array
     norms: Array
-    errors: Array  # None if unknown
+    errors: Array  # None for forward differences
 
 
 class _Secants(NamedTuple):
     """What two secants from one point, a step and `_FAR` steps long, say of one parameter."""
 
     step: float
-    row: Array
+    row: Array | float  # zero where no slope can be told
     change: float  # the norm of the function's change over one step
     error: float  # their relative disagreement, which bounds the error of a forward difference
 
@@ -51,27 +55,18 @@ class Jacobian:
 
     def quick(self, x: Array, values: Array) -> Slopes:
         """Forward differences: one evaluation a parameter, while the steps remain suitable."""
-        x = list(x)  # quicker than an array to copy and to unpack
+        point = list(x)  # quicker than an array to copy and to unpack
         rows = np.empty((len(x), len(values)))
-        for j, step in enumerate(self._steps):
-            rows[j] = self._shifted(x, j, step) if self._errors[j] < USABLE else math.nan
-        rows -= values
-        changes = np.sqrt(np.vecdot(rows, rows))
-        for j, (now, then) in enumerate(zip(changes.tolist(), self._changes, strict=True)):
-            if not then / _DRIFT < now < then * _DRIFT:
-                rescale = power_of_two(then / now) if 0 < now < math.inf else 1.0
-                step, slope, changes[j], _ = self._choose(x, values, j, self._steps[j] * rescale)
-                rows[j] = slope * step
-        steps = np.array(self._steps)
-        rows /= steps[:, None]
-        return Slopes(rows, changes / np.abs(steps), None)
+        norms = [self._quick_row(point, values, j, rows[j]) for j in range(len(x))]
+        return Slopes(rows, np.array(norms), None)
 
     def precise(self, x: Array, values: Array) -> Slopes:
         """Second-order differences, over the longer steps that they can afford."""
-        x, rounding = list(x), self._epsilon * math.sqrt(values.dot(values))
-        rows, errors = zip(*(self._precise_row(x, values, j, rounding) for j in range(len(x))), strict=True)
-        stacked = np.array(rows)
-        return Slopes(stacked, np.sqrt(np.vecdot(stacked, stacked)), np.array(errors))
+        point, rounding = list(x), self._epsilon * norm(values)
+        rows, errors = np.empty((len(x), len(values))), np.empty(len(x))
+        for j in range(len(x)):
+            rows[j], errors[j] = self._precise_row(point, values, j, rounding)
+        return Slopes(rows, np.sqrt(np.vecdot(rows, rows)), errors)
 
     def noise(self, x: Array, values: Array) -> float:
         """Measure the norm of the function's rounding error, which may be far above `epsilon`'s.
@@ -79,9 +74,22 @@ class Jacobian:
         That takes the very best steps, which are the ones used from here on.
         """
         self._enough = 1e-14
-        size = math.sqrt(values.dot(values))
+        size = norm(values)
         found = [self._choose(x, values, j, step) for j, step in enumerate(self._steps)]
         return max((f.error * min(f.change, size) for f in found if f.error < USABLE), default=0.0)
+
+    def _quick_row(self, x: Array, values: Array, j: int, row: Array) -> float:
+        """Fill in `row`, and return its norm."""
+        step, usual = self._steps[j], self._changes[j]
+        if self._errors[j] < USABLE:
+            rise = self._rise(x, values, j, step)
+            if usual / _DRIFT < (change := norm(rise)) < usual * _DRIFT:
+                np.multiply(rise, 1 / step, row)
+                return change / abs(step)
+            step *= power_of_two(usual / change) if 0 < change < math.inf else 1.0
+        chosen = self._choose(x, values, j, step)
+        row[:] = chosen.row
+        return chosen.change / abs(chosen.step)
 
     def _precise_row(self, x: Array, values: Array, j: int, rounding: float) -> tuple[Array, float]:
         if self._errors[j] < USABLE and (found := self._widened(x, values, j, rounding)):
@@ -104,7 +112,7 @@ class Jacobian:
         return wide.row, max(noise / widening, rounding / wide.change) + wide.error**2
 
     def _choose(self, x: Array, values: Array, j: int, step: float) -> _Secants:
-        rounding = self._epsilon * math.sqrt(values.dot(values))
+        rounding = self._epsilon * norm(values)
 
         def probe(length: float) -> _Secants:
             ahead = self._secants(x, values, j, length, rounding)
@@ -112,7 +120,7 @@ class Jacobian:
 
         found = best_probe(probe, abs(step), 8.0, self._enough)
         if not found.error < USABLE:  # no slope can be told, so the parameter stays where it is
-            found = _Secants(step, np.zeros(len(values)), 0.0, math.inf)
+            found = _Secants(step, 0.0, 0.0, math.inf)
         self._steps[j], _, self._changes[j], self._errors[j] = found
         return found
 
@@ -120,18 +128,22 @@ class Jacobian:
         origin = float(x[j])
         near, far = (origin + step) - origin, (origin + _FAR * step) - origin
         if not 0 < abs(near) < abs(far):
-            return _Secants(step, np.zeros(len(values)), 0.0, math.inf)
-        rise = self._shifted(x, j, near) - values
-        bend = self._shifted(x, j, far) - values
+            return _Secants(step, 0.0, 0.0, math.inf)
+        rise, bend = self._rise(x, values, j, near), self._rise(x, values, j, far)
         bend *= near / far
         bend -= rise
-        change, misfit = math.sqrt(rise.dot(rise)), math.sqrt(bend.dot(bend))
+        change, misfit = norm(rise), norm(bend)
         if not change + misfit < math.inf:
-            return _Secants(step, np.zeros(len(values)), 0.0, math.nan)
+            return _Secants(step, 0.0, 0.0, math.nan)
         error = max(misfit, rounding, self._epsilon * change) / change if change else math.inf
-        return _Secants(step, rise / near - bend / (far - near), change, error)
+        rise /= near
+        bend /= far - near
+        rise -= bend
+        return _Secants(step, rise, change, error)
 
-    def _shifted(self, x: Array, j: int, step: float) -> Array:
+    def _rise(self, x: Array, values: Array, j: int, step: float) -> Array:
         moved = x.copy()
         moved[j] += step
-        return self._function(moved)
+        rise = self._function(moved)
+        rise -= values
+        return rise

@@ -3,19 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from linbayes.core.typing import Array
-from linbayes.optimize.gauss_newton import Linearised, norm
-from linbayes.optimize.jacobian import Jacobian, Slopes
-from linbayes.optimize.loop import Iterate, Minimum, descend
+from linbayes.optimize.gauss_newton import Linearised
+from linbayes.optimize.jacobian import Jacobian, Slopes, norm
+from linbayes.optimize.loop import Minimum, descend, extended
 from linbayes.optimize.probing import EPSILON
 from linbayes.optimize.steps import ROUNDED, STALLED
 from linbayes.optimize.trust_region import TrustRegion
 
 _TOLERANCE = 1e-5  # the distance left to the minimum, in standard deviations; one last step follows
 _NEAR = 1e-4  # from this distance on, forward differences are too rough
+_ARRIVED = f"the minimum is within {_TOLERANCE:g} standard deviations"
 ON_A_CORNER = "the minimum lies on a corner of the function"
 
 
@@ -47,11 +49,7 @@ class Point:
         if problem.penalty is not None:
             self.residuals = np.concatenate([self.residuals, problem.penalty.dot(x - problem.centre)])
         self.value = float(self.residuals.dot(self.residuals))
-
-    @property
-    def spread(self) -> float:
-        """The size of one residual, which makes a distance in residuals one in standard deviations."""
-        return math.sqrt(self.value / len(self.residuals))
+        self.spread = math.sqrt(self.value / len(self.residuals))  # turns a distance in residuals into sds
 
     def allow_for(self, noise: float) -> None:
         self.noise = noise
@@ -65,7 +63,9 @@ def least_squares(problem: SumOfSquares, start: Array, max_iterations: int) -> M
     tried again with shorter steps from other starts.
     """
     first = _GaussNewton(problem, start, max_iterations).run(start, 1.0)
-    for other, share in () if is_sound(first) else _other_starts(start, first.local):
+    if is_sound(first):
+        return first
+    for other, share in _other_starts(start, first.local):
         if math.isfinite(Point(problem, other).value):
             again = _GaussNewton(problem, other, max_iterations).run(other, 0.1)
             if is_sound(again) and again.value <= share * first.value + first.local.rounding:
@@ -95,6 +95,7 @@ class _GaussNewton:
 
     def __init__(self, problem: SumOfSquares, start: Array, max_iterations: int) -> None:
         self._problem, self._max_iterations = problem, max_iterations
+        self._point = partial(Point, problem)
         self._differences = Jacobian(problem.function, start, problem.epsilon)
         self._scale = np.zeros(len(start))
         self._precise = False
@@ -138,15 +139,12 @@ class _GaussNewton:
     def _sharpen(self) -> None:
         self._precise, self._scale = True, np.zeros_like(self._scale)
 
-    def _point(self, x: Array) -> Point:
-        return Point(self._problem, x)
-
     def _direction(self, x: Array, here: Point) -> Array:
         self._linearise(x, here)
         distance, last = here.linear.distance, self._distance
         self._distance = distance
         if not self._precise:
-            arrived = self._stop(x, here, None)
+            arrived = self._stop(x, here)
             forecast = distance if last == math.inf or not last else distance * distance / last
             if arrived or distance <= _NEAR * here.spread or forecast <= _TOLERANCE * here.spread:
                 self._sharpen()
@@ -154,9 +152,9 @@ class _GaussNewton:
                 self._linearise(x, here)
         return here.linear.heading()
 
-    def _stop(self, x: Array, here: Point, heading: Array) -> str | None:
+    def _stop(self, x: Array, here: Point, heading: Array = None) -> str | None:
         if here.linear.distance <= _TOLERANCE * here.spread:
-            return f"the minimum is within {_TOLERANCE:g} standard deviations"
+            return _ARRIVED
         return ROUNDED if here.linear.distance**2 <= here.rounding else None
 
     def _linearise(self, x: Array, here: Point) -> None:
@@ -188,7 +186,7 @@ class _GaussNewton:
             return found
         there.linear = here.linear
         there.allow_for(here.noise)
-        return Minimum(x, there.value, True, found.message, [*found.trace, Iterate(x, there.value)], there)
+        return extended(found, x, there)
 
     def _corners(self, found: Minimum) -> Array:
         """The parameters that sit in a V, as one under `abs` may, where no derivative vanishes."""
@@ -208,4 +206,4 @@ def _with_penalty(slopes: Slopes, penalty: Array) -> Slopes:
 
 
 def _positive(scale: Array) -> Array:
-    return scale if scale.all() else np.where(scale > 0, scale, 1.0)
+    return scale if np.count_nonzero(scale) == len(scale) else np.where(scale > 0, scale, 1.0)

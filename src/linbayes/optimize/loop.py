@@ -1,7 +1,7 @@
 """The one descent loop. A solver is a direction paired with a step rule."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from linbayes.core.typing import Array
@@ -28,6 +28,11 @@ class Minimum:
     message: str
     trace: list[Iterate] = field(repr=False)
     local: Local = field(repr=False)
+
+
+def extended(found: Minimum, x: Array, there: Local) -> Minimum:
+    """The same descent, one step longer."""
+    return replace(found, x=x, value=there.value, trace=[*found.trace, Iterate(x, there.value)], local=there)
 
 
 def descend(

@@ -9,11 +9,11 @@ import numpy as np
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
-from linbayes.optimize.arguments import check_functions, check_iterations, starting_point
-from linbayes.optimize.loop import Iterate, Minimum, descend
+from linbayes.optimize.arguments import check_functions, check_iterations, check_start, starting_point
+from linbayes.optimize.loop import Minimum, descend, extended
 from linbayes.optimize.probing import EPSILON
 from linbayes.optimize.steps import ROUNDED, STALLED, FixedRate, line_search
-from linbayes.optimize.surface import Function, Place, Surface, check_start
+from linbayes.optimize.surface import Function, Place, Surface
 
 
 def minimize(
@@ -167,7 +167,7 @@ def _polished(surface: Surface, found: Minimum) -> Minimum:
         return found
     if not (there.model.is_finite and there.model.is_convex and there.model.fall < here.model.fall):
         return found
-    return Minimum(there.x, there.value, True, found.message, [*found.trace, Iterate(there.x, there.value)], there)
+    return extended(found, there.x, there)
 
 
 _METHODS = {"newton": _Newton, "steepest": _Steepest}

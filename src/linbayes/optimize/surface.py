@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
-from linbayes.optimize.arguments import real
+from linbayes.optimize.arguments import real, shaped
 from linbayes.optimize.newton import NewtonModel
 from linbayes.optimize.probing import EPSILON, OUTSIDE_DOMAIN, USABLE
 from linbayes.optimize.stencil import Section, Stencil, hessian_from_gradient
@@ -115,18 +114,3 @@ class Place:
 def _contradicts(section: Section, slope: float) -> bool:
     size = abs(section.slope) + abs(section.curvature * section.step)
     return section.error < USABLE and abs(slope - section.slope) > (1e3 * section.error + 1e-4) * size
-
-
-def check_start(function: Function, start: Array, name: str) -> None:
-    """Whatever the function raises here reaches the user; later, it only marks the edge of the domain."""
-    first = shaped(function(start.copy()), (), f"What {name} returns")
-    if not np.isfinite(first):
-        raise InputError(f"{name} is {first} at the start. Start where it is finite.")
-
-
-def shaped(values: Any, shape: tuple[int, ...], name: str) -> Array:
-    array = real(values, name)
-    if array.size != math.prod(shape):
-        wanted = f"have shape {shape}" if shape else "be one number"
-        raise InputError(f"{name} must {wanted}; got shape {array.shape}.")
-    return array.reshape(shape)

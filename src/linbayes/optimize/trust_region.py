@@ -3,7 +3,8 @@
 import math
 
 from linbayes.core.typing import Array
-from linbayes.optimize.gauss_newton import Linearised, norm
+from linbayes.optimize.gauss_newton import Linearised
+from linbayes.optimize.jacobian import norm
 from linbayes.optimize.loop import Local, Objective
 from linbayes.optimize.steps import STALLED
 
@@ -16,7 +17,7 @@ class TrustRegion:
     A point has `value` (the sum of squares), its `rounding`, `residuals` and their `linear` model.
     """
 
-    def __init__(self, boldness: float = 1.0) -> None:
+    def __init__(self, boldness: float) -> None:
         self._boldness = boldness
         self._radius = math.nan
         self._last: tuple[Array, Array] | None = None
@@ -54,7 +55,7 @@ class TrustRegion:
             if here.value - there.value > _GOOD * promised:
                 break
             # What the linearisation missed is the curvature along the step. Solve for that as well.
-            correction = gain * (there.residuals.dot(linear.u) - left)
+            correction = gain * (linear.project(there.residuals) - left)
             if not norm(correction) < length / 2:
                 break
             bent = objective(further := moved - correction.dot(linear.axes))
@@ -78,7 +79,7 @@ def _extrapolated(
     """
     linear: Linearised = here.linear
     turn = heading - last_heading
-    effect = turn.dot(linear.slopes.rows).dot(linear.u)
+    effect = linear.effect(turn)
     size = effect.dot(effect)
     if not 0 < size < 400 * linear.distance**2:  # the steps are shrinking fast as they are
         return None
