@@ -23,6 +23,16 @@ def test_any_split_gives_the_same_bits(make, system, rng, dtype):
     assert_array_equal(split.weights, whole.weights)
 
 
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("block", [16, 100])
+def test_a_split_inside_a_long_block_gives_the_same_bits(system, rng, dtype, block):
+    x, d, _ = system(3000, 250, dtype=dtype)
+    whole, split = lb.FrequencyDomainLMS(250, block), lb.FrequencyDomainLMS(250, block)
+    cuts = np.sort(rng.integers(0, 3000, 200))
+    parts = [split.process(*part) for part in zip(np.split(x, cuts), np.split(d, cuts), strict=True)]
+    assert_array_equal(np.hstack(parts), whole.process(x, d))
+
+
 def test_each_output_comes_from_the_weights_before_its_sample(make, system, regressors):
     x, d, _ = system(300, 14)
     output, error, history = make(14).process(x, d, history=True)

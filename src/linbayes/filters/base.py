@@ -10,8 +10,8 @@ from linbayes.core.errors import DivergenceError, InputError, LimitError
 from linbayes.core.pool import in_parallel, thread_count
 from linbayes.core.typing import Array, Data, FilePath
 from linbayes.filters.recursions.common import in_range
-from linbayes.filters.settings import count, setting
-from linbayes.filters.signals import as_samples, check_shapes, check_values
+from linbayes.filters.settings import any_taps, count, setting
+from linbayes.filters.signals import as_samples, check_shapes, check_values, usable
 from linbayes.storage import archive
 
 State = dict[str, Array]  # one channel's arrays: "past", "weights", then whatever its recursion takes
@@ -25,7 +25,7 @@ _THREADED = 1 << 18  # samples × taps in a channel, below which threads cost mo
 class AdaptiveFilter(ABC):
     """A filter works on a copy of its state and keeps it only if the whole call succeeds."""
 
-    taps = setting(count(1 << 22), fixed=True)
+    taps = setting(any_taps, fixed=True)
     channels = setting(count(1 << 16), fixed=True, optional=True)
 
     def __init__(self, taps: int, channels: int | None) -> None:
@@ -36,10 +36,6 @@ class AdaptiveFilter(ABC):
                 f"The filter's state needs {size:,} bytes, and the limit is {MOST_BYTES:,}. Use fewer taps or channels."
             )
         self.reset()
-
-    @abstractmethod
-    def _blank(self, dtype: type) -> State:
-        """One channel's state before any sample, for real or complex signals."""
 
     @abstractmethod
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
@@ -101,6 +97,10 @@ class AdaptiveFilter(ABC):
         self._states = states
         return self
 
+    def _blank(self, dtype: type) -> State:
+        """One channel's state before any sample, for real or complex signals."""
+        return {"past": np.zeros(self.taps, dtype), "weights": np.zeros(self.taps, dtype)}
+
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
@@ -127,8 +127,7 @@ class AdaptiveFilter(ABC):
         dtype = states[0]["past"].dtype
         try:
             if self.channels or history or results != 2 or x.size > _CHUNK:
-                out = np.empty((results, len(states), n), dtype)
-                return self._process_each(states, x, d, out, adapt, history)
+                return self._process_each(states, x, d, np.empty((results, len(states), n), dtype), adapt, history)
             pair = np.empty(n, dtype), np.empty(n, dtype)  # the short way, for a live stream's small blocks
             self._states = [self._step(states[0], x, d, pair, adapt)]
             return pair
@@ -140,7 +139,7 @@ class AdaptiveFilter(ABC):
         self, states: list[State], x: Array, d: Array, out: Array, adapt: bool, history: int
     ) -> tuple[Array, ...]:
         """Run the channels, in a few groups a thread, stopping wherever the weights are to be recorded."""
-        every = 0 if not history else count(1 << 62)("history", 1 if history is True else history)
+        every = count(1 << 62)("history", 1 if history is True else history) if history else 0
         stops = range(0, len(d), every) if every else range(0)
         trace = self._empty_history(len(stops), out.dtype)
         x, d = (x, d) if self.channels else (x[:, None], d[:, None])
@@ -155,7 +154,7 @@ class AdaptiveFilter(ABC):
             return state
 
         size = max(1, len(states) // (4 * thread_count())) if len(d) * self.taps > _THREADED else len(states)
-        groups = (range(start, min(start + size, len(states))) for start in range(0, len(states), size))
+        groups = (range(len(states))[start : start + size] for start in range(0, len(states), size))
         done = in_parallel(lambda group: [run(channel) for channel in group], groups)
         self._states = [state for group in done for state in group]
         results = [result.T for result in out] + ([trace] if every else [])
@@ -192,7 +191,7 @@ class AdaptiveFilter(ABC):
         return state
 
     def _divergence(self, x: Array) -> DivergenceError:
-        advice = self._advice(x) if in_range(*[np.array(x, complex).ravel()] * 3) else ""
+        advice = self._advice(x) if usable(x).all() else ""
         return DivergenceError(f"{self!r} diverged, and is left as it was before this call. {advice}")
 
 

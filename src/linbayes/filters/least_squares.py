@@ -33,19 +33,14 @@ class RLS(AdaptiveFilter):
     regularisation = setting(_scale, fixed=True, optional=True)
 
     def __init__(
-        self,
-        taps: int,
-        forgetting: float = 0.999,
-        *,
-        regularisation: float | None = None,
-        channels: int | None = None,
+        self, taps: int, forgetting: float = 0.999, *, regularisation: float | None = None, channels: int | None = None
     ) -> None:
         self.forgetting, self.regularisation = forgetting, regularisation
         super().__init__(taps, channels)
 
     def _blank(self, dtype: type) -> State:
         variance = None if self.regularisation is None else 1 / (self.regularisation * self.forgetting)
-        return _blank(self.taps, variance, dtype)
+        return super()._blank(dtype) | _prior(self.taps, variance, dtype)
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         kalman(line, stride, d, *results, adapt, *state, self.forgetting, 0.0, _UNWANTED)
@@ -68,13 +63,7 @@ class Kalman(AdaptiveFilter):
     prior_sd = setting(_scale, fixed=True, optional=True)
 
     def __init__(
-        self,
-        taps: int,
-        drift: float,
-        noise_sd: float,
-        *,
-        prior_sd: float | None = None,
-        channels: int | None = None,
+        self, taps: int, drift: float, noise_sd: float, *, prior_sd: float | None = None, channels: int | None = None
     ) -> None:
         self.drift, self.noise_sd, self.prior_sd = drift, noise_sd, prior_sd
         super().__init__(taps, channels)
@@ -110,7 +99,8 @@ class Kalman(AdaptiveFilter):
         return Gaussian.from_cov(mean.copy(), cov * self.noise_sd**2)
 
     def _blank(self, dtype: type) -> State:
-        return _blank(self.taps, None if self.prior_sd is None else (self.prior_sd / self.noise_sd) ** 2, dtype)
+        variance = None if self.prior_sd is None else (self.prior_sd / self.noise_sd) ** 2
+        return super()._blank(dtype) | _prior(self.taps, variance, dtype)
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         output, error, *wanted = results
@@ -120,13 +110,11 @@ class Kalman(AdaptiveFilter):
             wanted[0][:] = spread
 
 
-def _blank(taps: int, variance: float | None, dtype: type) -> State:
+def _prior(taps: int, variance: float | None, dtype: type) -> State:
     inputs = np.zeros((INPUTS, taps))
     if variance is not None:
         inputs[LOUDEST] = 1e300  # no sample is louder, so the given prior is never added to
     return {
-        "past": np.zeros(taps, dtype),
-        "weights": np.zeros(taps, dtype),
         "covariance": np.diag(np.full(taps, FLAT if variance is None else variance, dtype)),
         "anchor": np.zeros(taps, dtype),
         "inputs": inputs,

@@ -42,11 +42,7 @@ class LMS(AdaptiveFilter):
         super().__init__(taps, channels)
 
     def _blank(self, dtype: type) -> State:
-        return {
-            "past": np.zeros(self.taps, dtype),
-            "weights": np.zeros(self.taps, dtype),
-            "loudest": np.zeros(1),
-        }
+        return super()._blank(dtype) | {"loudest": np.zeros(1)}
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         if self.step * self.leakage > 1:
@@ -78,23 +74,13 @@ class NLMS(AdaptiveFilter):
     regularisation = setting(non_negative, optional=True)
 
     def __init__(
-        self,
-        taps: int,
-        step: float = 0.5,
-        *,
-        regularisation: float | None = None,
-        channels: int | None = None,
+        self, taps: int, step: float = 0.5, *, regularisation: float | None = None, channels: int | None = None
     ) -> None:
         self.step, self.regularisation = step, regularisation
         super().__init__(taps, channels)
 
     def _blank(self, dtype: type) -> State:
-        return {
-            "past": np.zeros(self.taps, dtype),
-            "weights": np.zeros(self.taps, dtype),
-            "carried": np.zeros(4, dtype),
-            "levels": np.zeros(LEVELS),
-        }
+        return super()._blank(dtype) | {"carried": np.zeros(4, dtype), "levels": np.zeros(LEVELS)}
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
         descent.nlms(line, stride, d, *results, adapt, *state, self.step, _fixed(self.regularisation))
@@ -127,9 +113,7 @@ class AffineProjection(AdaptiveFilter):
         super().__init__(taps, channels)
 
     def _blank(self, dtype: type) -> State:
-        return {
-            "past": np.zeros(self.taps, dtype),
-            "weights": np.zeros(self.taps, dtype),
+        return super()._blank(dtype) | {
             "rows": np.zeros((self.order, self.taps), dtype),
             "gram": np.zeros((self.order, self.order), dtype),
             "errors": np.zeros(self.order, dtype),
@@ -138,8 +122,7 @@ class AffineProjection(AdaptiveFilter):
         }
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
-        fixed = _fixed(self.regularisation)
-        descent.affine_projection(line, stride, d, *results, adapt, *state, self.step, fixed)
+        descent.affine_projection(line, stride, d, *results, adapt, *state, self.step, _fixed(self.regularisation))
 
 
 def _fixed(regularisation: float | None) -> float:

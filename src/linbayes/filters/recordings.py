@@ -11,6 +11,7 @@ from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Array, FilePath
 from linbayes.data.audio import audio_info, is_audio, read_audio
 from linbayes.filters.recursions.common import LARGEST
+from linbayes.filters.signals import usable
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,9 @@ class Recording:
     def blocks(self, size: int) -> Iterator[Array]:
         """Arrays of (size, channels); the last may be shorter."""
         for index, block in enumerate(self.read(size)):
-            usable = (np.abs(block) <= LARGEST).all(axis=1)
-            if not usable.all():
+            if not (good := usable(block).all(axis=1)).all():
                 raise InputError(
-                    f"{self.name}: {'sample' if self.rate else 'row'} {index * size + usable.argmin() + 1:,} "
+                    f"{self.name}: {'sample' if self.rate else 'row'} {index * size + good.argmin() + 1:,} "
                     f"(counting from 1) is missing, not a number, or beyond {LARGEST:g}. Replace it."
                 )
             yield block

@@ -11,20 +11,18 @@ from linbayes.core.errors import InputError, LimitError
 Check = Callable[[str, Any], Any]
 
 
-def setting(check: Check, *, fixed: bool = False, optional: bool = False) -> Any:
-    """An attribute that passes through `check`. A fixed one shapes the state, and is set only once."""
-    return Setting(check, fixed, optional)
-
-
 @dataclass
-class Setting:
-    """With no `__get__`, reading one costs no more than reading any attribute."""
+class _Setting:
+    """An attribute that passes through `check`. A fixed one shapes the state, and is set only once.
+
+    With no `__get__`, reading one costs no more than reading any attribute.
+    """
 
     check: Check
-    fixed: bool
-    optional: bool
+    fixed: bool = False
+    optional: bool = False
 
-    def __set_name__(self, owner: type, name: str) -> None:
+    def __set_name__(self, _: type, name: str) -> None:
         self.name = name
 
     def __set__(self, instance: Any, value: Any) -> None:
@@ -62,5 +60,7 @@ def choice(*options: str) -> Check:
     return check
 
 
+setting: Any = _Setting
+any_taps = count(1 << 22)
 positive = number(lambda value: value > 0, "a positive number")
 non_negative = number(lambda value: value >= 0, "a number, 0 or more")

@@ -38,12 +38,16 @@ def check_shapes(x: Array, d: Array, taps: int, channels: int | None) -> None:
         raise InputError(f"x has {len(x):,} samples and d has {len(d):,}. Trim them to the same length.")
 
 
+def usable(values: Array) -> Array:
+    """Which samples a recursion can use."""
+    return np.abs(values) <= np.float64(LARGEST)
+
+
 def check_values(**signals: Array) -> None:
-    """Name the first sample that no recursion could use."""
+    """Name the first sample that is not usable."""
     for name, values in signals.items():
-        usable = np.abs(values) <= np.float64(LARGEST)
-        if not usable.all():
-            index = np.unravel_index(usable.argmin(), usable.shape)
+        if not (good := usable(values)).all():
+            index = np.unravel_index(good.argmin(), good.shape)
             sample = f"{name}[{', '.join(map(str, index))}] is {values[index]}"
             if np.isfinite(values[index]):
                 raise LimitError(f"{sample}, and the limit is {LARGEST:g}. Rescale the signal.")

@@ -5,7 +5,7 @@ from scipy.linalg import eigh
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array, Data
-from linbayes.filters.settings import count
+from linbayes.filters.settings import any_taps, count
 from linbayes.filters.signals import as_samples, check_shapes, check_values
 
 _wiener_taps = count(8192, "The cost grows with taps³; use FrequencyDomainLMS for a longer response.")
@@ -41,7 +41,7 @@ def stable_step(x: Data, taps: int) -> float:
     >>> round(stable_step([1, -1] * 500, taps=4), 3)
     0.167
     """
-    x, taps = as_samples(x, "x"), count(1 << 22)("taps", taps)
+    x, taps = as_samples(x, "x"), any_taps("taps", taps)
     check_shapes(x, np.empty(x.shape[:1]), taps, None)
     check_values(x=x)
     if not x.any():

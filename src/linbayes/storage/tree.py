@@ -43,12 +43,11 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
     for name, kind in _MOMENTS.items():
         if isinstance(value, kind):
             return {name: value.isoformat()}
-    if RECORDS.get(type(value).__name__) is type(value):
-        names = [field.name for field in dataclasses.fields(RECORDS[type(value).__name__])]
-        return {type(value).__name__: {name: flatten(getattr(value, name), arrays) for name in names}}
+    if RECORDS.get(name := type(value).__name__) is type(value):
+        return {name: {field.name: flatten(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}}
     if hasattr(value, "__array__"):
         return flatten(np.asarray(value), arrays)
-    raise InputTypeError(f"A model file cannot hold a {type(value).__name__}; use numbers, text or arrays.")
+    raise InputTypeError(f"A model file cannot hold a {name}; use numbers, text or arrays.")
 
 
 def rebuild(node: Any, arrays: list[Array]) -> Any:

@@ -54,9 +54,10 @@ def kalman(
             grown = levels[_AGE] > 4 * taps
             _symmetrise(cov)
             _steady(cov, weights, anchor, inputs, line, now, drift == 0, grown, root)
-            e = d[n] - dot(weights, line, now)
+            steadied = dot(weights, line, now)
+            e = d[n] - steadied
             if grown and alpha > 1e6:  # a leap in level: weights that fitted only noise must not be heard
-                output[n], error[n] = dot(weights, line, now), e
+                output[n], error[n] = steadied, e
             _bound(cov, weights, inputs, levels, forgetting, drift, root)
             root.fill(0)
             levels[_GROWTH] = 0

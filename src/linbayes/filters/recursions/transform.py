@@ -40,35 +40,28 @@ def twiddles(bins: int, real: bool) -> Array:
 @kernel
 def forward(values: Array, spare: Array, twiddles: Array) -> None:
     """Replace `values` by their spectrum. `spare` is overwritten."""
-    stages = len(twiddles)
-    for stage in range(0, stages - 3, 4):
-        _split_in_four(values, spare, spare, twiddles, stage)
-        _split_in_four(spare, values, values, twiddles, stage + 2)
-    if stages % 4 == 1:
-        _split_in_two(values, spare, spare, twiddles)
-    elif stages % 4:
-        _split_in_four(values, spare, spare, twiddles, stages // 4 * 4)
-    if stages % 4 == 3:
-        _split_in_two(spare, values, values, twiddles)
-    elif stages % 4:
+    stages, source, target = len(twiddles), values, spare
+    for stage in range(0, stages - 1, 2):
+        _split_in_four(source, target, target, twiddles, stage)
+        source, target = target, source
+    if stages % 2:
+        _split_in_two(source, target, target, twiddles)
+    if (stages + 1) // 2 % 2:  # an odd number of passes
         copy(spare, values)
 
 
 @kernel
 def backward(values: Array, spare: Array, twiddles: Array) -> None:
     """The inverse of `forward`, times the number of bins."""
-    stages = len(twiddles)
-    if stages % 4 == 3:
-        _join_two(values, spare, spare, twiddles)
-    elif stages % 4:
-        copy(values, spare)
-    if stages % 4 == 1:
-        _join_two(spare, values, values, twiddles)
-    elif stages % 4:
-        _join_four(spare, values, values, twiddles, stages // 4 * 4)
-    for stage in range(stages // 4 * 4 - 4, -1, -4):
-        _join_four(values, spare, spare, twiddles, stage + 2)
-        _join_four(spare, values, values, twiddles, stage)
+    stages, source, target = len(twiddles), values, spare
+    if stages % 2:
+        _join_two(source, target, target, twiddles)
+        source, target = target, source
+    for stage in range(stages // 2 * 2 - 2, -1, -2):
+        _join_four(source, target, target, twiddles, stage)
+        source, target = target, source
+    if (stages + 1) // 2 % 2:
+        copy(spare, values)
 
 
 @kernel
