@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 from scipy.special import expit, softmax
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 
 _MOST_CORRELATED = 2_500  # as in linbayes
 _DRAWS = 512  # plain Monte Carlo, so less accurate than linbayes
 
 
-class Laplace(BaseEstimator):
+class Laplace(ClassifierMixin, BaseEstimator):
     """lbfgs, with the inverse Hessian as the covariance. `tuned` chooses C by cross-validation."""
 
     def __init__(self, tuned=False):
@@ -32,6 +32,9 @@ class Laplace(BaseEstimator):
             hessian -= outer.T @ outer
         self.root_ = np.linalg.cholesky(np.linalg.inv(hessian + precision * np.eye(len(hessian))))
         return self
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
 
     def predict_proba(self, X):
         if len(self.coef_) > 1:

@@ -1,50 +1,48 @@
-"""Every model through every interface, on shapes that nothing was tuned to, beside scikit-learn.
+"""Every method of every model through every interface, on shapes that nothing was tuned to.
 
-The peers return a point estimate, behind the preprocessing that they need for a table. Words on the command line
-select rows of the result, such as "logistic" or "pandas".
+The peer is what a user would run for the same result: scikit-learn, behind the preprocessing that it needs for a
+table, and `by_hand` for what it lacks. Where scikit-learn has only a point estimate, fit and prediction race that too.
+Words on the command line select rows of the result, such as "logistic" or "pandas".
 """
 
+import tempfile
 import warnings
+from functools import partial
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
-from harness import SMOKE, header, race
+from by_hand import Laplace, contributions
+from harness import SMOKE, header, race, wanted
 from regression import columns, labels
 from scipy import sparse
+from scipy.special import logsumexp
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import BayesianRidge, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import linbayes as lb
 
-MODELS = {
-    "logistic": (lb.BayesianLogisticRegression, LogisticRegression),
-    "Laplace": (lambda: lb.BayesianLogisticRegression("weak", "laplace"), LogisticRegression),
-    "linear": (lb.BayesianLinearRegression, Ridge),
-    "naive Bayes": (lb.NaiveBayes, GaussianNB),
-    "LDA": (lb.DiscriminantAnalysis, lambda: LinearDiscriminantAnalysis(solver="lsqr")),
-    "QDA": (
-        lambda: lb.DiscriminantAnalysis("per_class"),
-        lambda: QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.01),
-    ),
+MODELS = {  # ours, the peer for the same result, and the point estimate
+    "logistic": (lb.BayesianLogisticRegression(), Laplace(), LogisticRegression()),
+    "Laplace": (lb.BayesianLogisticRegression("weak", "laplace"), Laplace(), LogisticRegression()),
+    "linear": (lb.BayesianLinearRegression(), BayesianRidge(), Ridge()),
+    "Poisson": (lb.BayesianPoissonRegression(), None, PoissonRegressor(alpha=1e-3)),
+    "naive Bayes": (lb.NaiveBayes(), GaussianNB(), None),
+    "LDA": (lb.DiscriminantAnalysis(), None, LinearDiscriminantAnalysis("lsqr", "auto")),
+    "LDA with no prior": (lb.DiscriminantAnalysis(prior=None), LinearDiscriminantAnalysis("lsqr"), None),
+    "QDA": (lb.DiscriminantAnalysis("per_class"), QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.01), None),
 }
-SHAPES = [
-    (100, 3, 2),
-    (100, 300, 2),
-    (100, 2000, 2),
-    (10_000, 3, 2),
-    (10_000, 3, 30),
-    (10_000, 300, 2),
-    (10_000, 300, 30),
-    (10_000, 2000, 2),
-    (3_000_000, 3, 2),
-    (3_000_000, 3, 30),
-]
+SHAPES = [(rows, width, 2) for rows in (100, 10_000) for width in (3, 300, 2000)]
+SHAPES += [(10_000, 3, 30), (10_000, 300, 30), (3_000_000, 3, 2), (3_000_000, 3, 30)]
+MOST_CELLS = 3_000_000  # in the result of a method that gives many numbers a row
 
 
 def table(X):
@@ -56,29 +54,83 @@ def table(X):
     )
 
 
-def prepared(peer, frame):
-    numbers = make_pipeline(SimpleImputer(), StandardScaler()), list(frame.columns[:-2])
-    return make_pipeline(make_column_transformer(numbers, (OneHotEncoder(sparse_output=False), ["a", "b"])), peer)
+def prepared(peer, X):
+    if isinstance(peer, BayesianRidge) and sparse.issparse(X):
+        return make_pipeline(FunctionTransformer(lambda X: X.toarray()), clone(peer))
+    if not hasattr(X, "columns"):
+        return clone(peer)
+    numbers = make_pipeline(SimpleImputer(), StandardScaler()), list(X.columns[:-2])
+    return make_pipeline(
+        make_column_transformer(numbers, (OneHotEncoder(sparse_output=False), ["a", "b"])), clone(peer)
+    )
+
+
+def target(name, X, classes):
+    X = X * min(1, (30 / X.shape[1]) ** 0.5)
+    if name == "Poisson":
+        return np.random.default_rng(2).poisson(np.exp(X[:, 0] / 2))
+    return labels(X, classes) + X[:, 0] if name == "linear" else labels(X, classes)
+
+
+def fit_and_predict(title, ours, peer, label, X, y):
+    race(f"{title}: fit", lambda: ours.fit(X, y), label, lambda: peer.fit(X, y))
+    method = "predict_proba" if hasattr(ours, "predict_proba") else "predict"
+    options = {"return_std": True} if method == "predict" and label == "same result" else {}
+    for rows, new in (("all", X), ("one", X[:1])):
+        mine, theirs = (partial(getattr(model, method), new, **options) for model in (ours, peer))
+        race(f"{title}: {method}{' with sd' * bool(options)}, {rows}", mine, label, theirs)
+
+
+def other_methods(ours, peer, X, y, path):
+    """Each method's name, our call and the peer's."""
+    classes = len(getattr(ours, "classes_", [0]))
+    some, few = X[: MOST_CELLS // (X.shape[1] * classes)], X[: MOST_CELLS // (100 * classes)]
+    yield "score", lambda: ours.score(X, y), lambda: peer.score(X, y)
+    yield "save", lambda: ours.save(path), lambda: joblib.dump(peer, path.with_suffix(".joblib"))
+    yield "load", lambda: lb.load(path), lambda: joblib.load(path.with_suffix(".joblib"))
+    if classes > 1:
+        loss = 1 - np.eye(classes)
+        by_name = {f"say {k}": dict(enumerate(row)) for k, row in enumerate(loss)}
+        yield "predict", lambda: ours.predict(X), lambda: peer.predict(X)
+        yield "decide", lambda: ours.decide(X, by_name), lambda: (peer.predict_proba(X) @ loss).argmin(axis=1)
+    if hasattr(peer, "coef_"):
+        yield "explain", lambda: ours.explain(some), lambda: contributions(some, peer.coef_[..., : X.shape[1]])
+    if isinstance(peer, Laplace):
+        yield "predict_interval", lambda: ours.predict_interval(few), lambda: peer.predict_interval(few)
+        yield "sample_scores", lambda: ours.sample_scores(few, 100), lambda: peer.sample_scores(few, 100)
+    if isinstance(peer, BayesianRidge):
+        yield "predict_interval", lambda: ours.predict_interval(X), lambda: peer.predict(X, return_std=True)
+    if isinstance(peer, GaussianNB):
+        log_density = lambda: logsumexp(peer.predict_joint_log_proba(X), axis=1)  # noqa: E731
+        yield "score_samples", lambda: ours.score_samples(X), log_density
+        yield "novelty", lambda: ours.novelty(X), log_density
+        yield "partial_fit", lambda: ours.partial_fit(X, y), lambda: peer.partial_fit(X, y)
 
 
 def compare(name, door, X, y, shape):
-    ours, peer = (make() for make in MODELS[name])
-    peer = prepared(peer, X) if door in ("pandas", "Polars") else peer
-    title, method = f"{name}, {door}, {shape}", "predict" if name == "linear" else "predict_proba"
-    if race(f"{title}: fit", lambda: ours.fit(X, y), "scikit-learn", lambda: peer.fit(X, y)):
-        for rows, new in (("all", X), ("one", X[:1])):
-            calls = [lambda model=model, new=new: getattr(model, method)(new) for model in (ours, peer)]
-            race(f"{title}: predict {rows}", calls[0], "scikit-learn", calls[1])
+    title, (ours, same, point) = f"{name}, {door}, {shape}", MODELS[name]
+    if not wanted(title) or ("no prior" in name and X.shape[0] < X.shape[1]):
+        return
+    ours = clone(ours).fit(X, y)
+    if point is not None:
+        fit_and_predict(title, ours, prepared(point, X), "point estimate", X, y)
+    if isinstance(same, Laplace):
+        same = Laplace(tuned=ours.summary().facts["Prior"].startswith("evidence"))
+    if same is not None:
+        fit_and_predict(title, ours, peer := prepared(same, X), "same result", X, y)
+    if door == "array" and same is not None and name != "Laplace":
+        with tempfile.TemporaryDirectory() as folder:
+            for method, mine, theirs in other_methods(ours, peer, X, y, Path(folder, "model.lbm")):
+                race(f"{title}: {method}", mine, "same result", theirs)
 
 
 def doors(X, name):
     yield "float32", X.astype(np.float32)
     yield "Fortran", np.asfortranarray(X)
-    if name in ("logistic", "Laplace", "linear"):
+    if hasattr(MODELS[name][0], "coef_interval"):
         yield "sparse", sparse.csr_array(X * (abs(X) > 1.5))
-    if "DA" not in name:
-        yield "pandas", table(X)
-        yield "Polars", pl.from_pandas(table(X))
+    yield "pandas", table(X)
+    yield "Polars", pl.from_pandas(table(X))
 
 
 if __name__ == "__main__":
@@ -86,13 +138,12 @@ if __name__ == "__main__":
     header()
     for rows, width, classes in SHAPES[:1] if SMOKE else SHAPES:
         X = columns(rows, width)
-        y = labels(X * min(1, (30 / width) ** 0.5), classes)
-        for name in MODELS:
-            if (name == "linear" and classes > 2) or (name == "QDA" and width * classes > 3000):
-                continue
-            shape = f"{rows:,} × {width:,}" + f", {classes} classes" * (name != "linear")
-            compare(name, "array", X, y + X[:, 0] if name == "linear" else y, shape)
+        for name, (ours, *_) in MODELS.items():
+            if hasattr(ours, "predict_proba") and not (name == "QDA" and width * classes > 5000):
+                compare(name, "array", X, target(name, X, classes), f"{rows:,} × {width:,}, {classes} classes")
+            elif classes == 2:
+                compare(name, "array", X, target(name, X, classes), f"{rows:,} × {width:,}")
     X = columns(500 if SMOKE else 200_000, 30)
     for name in MODELS:
         for door, data in doors(X, name):
-            compare(name, door, data, labels(X) + X[:, 0] * (name == "linear"), "200,000 × 30")
+            compare(name, door, data, target(name, X, 2), "200,000 × 30")

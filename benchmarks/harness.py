@@ -19,8 +19,9 @@ def wanted(name):
 
 
 def best(call, repeats=3):
-    """Seconds for one call. Quick calls are timed in batches of about 50 ms."""
-    call()
+    """Seconds for one call. Quick calls are timed in batches of about 50 ms, and very slow ones only once."""
+    if (cold := _time(call, 1)) > 20:
+        return cold
     first = _time(call, 1)
     if SMOKE:
         return first

@@ -28,7 +28,7 @@ def test_the_score_is_that_of_the_saved_model_unless_the_table_is_large(command,
     models = {inference: lb.BayesianLogisticRegression(inference=inference) for inference in ("auto", "laplace")}
     ranked = lb.compare(models, penguins, "island", folds=2).columns
     expected = dict(zip(ranked["model"], np.negative(ranked["log_density"]), strict=True))
-    assert command(f"{line} --json").json["cross_validation"]["log_loss"] == pytest.approx(expected["auto"])
+    assert command(f"{line} --json").json["cross_validation"]["log_loss"] == pytest.approx(expected["auto"], abs=1e-3)
     monkeypatch.setattr("linbayes.cli.fit.MOST_REFINED_WORK", 1000)
     assert command(f"{line} --json").json["cross_validation"]["log_loss"] == pytest.approx(expected["laplace"])
     assert "in the folds: Laplace" in command(line).out

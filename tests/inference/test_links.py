@@ -1,9 +1,13 @@
+from itertools import product
+
 import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
+import linbayes as lb
+from linbayes.core.products import pairs
 from linbayes.inference import sigmoid, softmax_average
 from linbayes.inference.likelihoods.bernoulli import Bernoulli
 from linbayes.inference.likelihoods.gaussian import SquaredError
@@ -33,8 +37,36 @@ def test_softmax_average_against_monte_carlo(classes):
         root *= np.sqrt(variance / ((basis @ root) ** 2).sum(axis=1).max())
         mean = random.normal(size=classes - 1) * np.sqrt(variance) / 2
         exact = softmax(basis @ (mean[:, None] + root @ np.hstack([noise, -noise])), axis=0).mean(axis=1)
-        logs = softmax_average.log_average(mean[None], (root @ root.T)[None], basis)
+        logs = softmax_average.log_average(mean[:, None], (root @ root.T)[pairs(classes - 1)][:, None], basis)
         assert_allclose(np.exp(logs[0]), exact, atol=5e-3)
+
+
+@pytest.mark.parametrize("likelihood", [Bernoulli(), Softmax(4), Poisson()])
+@pytest.mark.parametrize("rows", [1, 5])
+def test_a_small_variance_moves_the_slope_as_quadrature_says(likelihood, rows):
+    random, count = np.random.default_rng(0), likelihood.scores
+    scores, root, target = random.normal(size=(count, rows)), 0.02 * random.normal(size=(count, count)), np.ones(rows)
+    nodes, weights = np.polynomial.hermite_e.hermegauss(5)
+    grid = np.array(list(product(range(5), repeat=count)))
+    slopes = [likelihood.loss_and_slope(scores + root @ nodes[at, None], target)[1] for at in grid]
+    exact = np.average(slopes, 0, weights[grid].prod(axis=1)) - likelihood.loss_and_slope(scores, target)[1]
+    shared = (root @ root.T)[pairs(count)][:, None]
+    for cov in (shared, np.repeat(shared, rows, axis=1)):
+        assert_allclose(likelihood.slope_change(scores, cov, target), exact, atol=0.01 * abs(exact).max())
+
+
+@pytest.mark.parametrize("width", [2, 20])
+def test_the_hessian_of_many_classes_is_the_textbook_one(width):
+    random = np.random.default_rng(0)
+    X, y, weight = random.normal(size=(700, width)), np.arange(700) % 9, random.integers(3, size=700)
+    model = lb.BayesianLogisticRegression(lb.Normal(1.0), "laplace", fit_intercept=False).fit(X, y, weight)
+    p = softmax(X @ model.coef_.T, axis=1)
+    hessian = sum(
+        w * np.kron(np.diag(q) - np.outer(q, q), np.outer(x, x)) for w, q, x in zip(weight, p, X, strict=True)
+    )
+    contrast = np.kron(np.eye(9) - 1 / 9, np.eye(width))
+    cov = contrast @ np.linalg.inv(hessian + np.eye(9 * width)) @ contrast
+    assert_allclose(model.coef_sd_.ravel(), np.sqrt(np.diag(cov)), rtol=1e-3)
 
 
 @pytest.mark.parametrize("likelihood", [Bernoulli(), Softmax(4), Poisson(), SquaredError(0.7)])

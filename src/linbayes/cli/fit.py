@@ -129,7 +129,7 @@ def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> di
     sample = task.overview.sample
     is_refined = name == "logistic" and not estimator.summary().facts["Method"].startswith("Laplace")
     is_slow = is_refined and len(sample) * len(estimator.classes_) ** 3 > MOST_REFINED_WORK
-    quicker = {"inference": "laplace"} if is_slow else {}
+    quicker = {"inference": "laplace"} if is_slow else {"inference": "ep"} if is_refined else {}
     try:
         with working("cross-validating"):
             split = Folds.of(sample[task.features(name)], sample[task.target], name != "linear", folds)
@@ -147,7 +147,7 @@ def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | 
         return "" if validation is None else f"There is no cross-validated score. {validation['error']}"
     scored = counted(validation["rows"], "row") + (f" of {rows:,}" if validation["rows"] < rows else "")
     caveat = "Laplace, for speed, which tends to overstate log loss; linbayes compare uses the full method"
-    facts = {"Method in the folds": caveat} if "inference" in validation else {}
+    facts = {"Method in the folds": caveat} if validation.get("inference") == "laplace" else {}
     return score_table(validation, f"Cross-validated score, in {validation['folds']} folds of {scored}", facts)
 
 

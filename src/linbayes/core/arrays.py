@@ -1,4 +1,4 @@
-"""The few things that differ between NumPy and an array on a device."""
+"""The few things that differ between NumPy and an array on a device, or that NumPy does slowly."""
 
 from typing import Any
 
@@ -42,3 +42,14 @@ def beside(array: Array, like: Array) -> Array:
 def as_float(array: Array) -> Array:
     xp = namespace(array)
     return xp.astype(array, xp.float64, copy=False)
+
+
+def first_greatest(table: Array) -> Array:
+    """`table.argmax(axis=0)`, which NumPy would work out one short column at a time."""
+    if table.shape[1] < 100 * len(table) or len(table) > 16:
+        return table.argmax(axis=0)
+    best, position = table[0], np.zeros(table.shape[1], np.uint8)
+    for at in range(1, len(table)):
+        np.maximum(position, (table[at] > best) * np.uint8(at), out=position)
+        best = np.maximum(best, table[at])
+    return position.astype(np.intp)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,28 +13,31 @@ SMALL = 1 << 17  # cells; below this NumPy is quick enough, and nothing need be 
 _REORDER = {"reassoc", "contract"}
 
 
-def kernel(function: Callable[..., Any] | None = None, *, exact: bool = False, inline: bool = False) -> Any:
+def kernel(
+    function: Callable[..., Any] | None = None, *, exact: bool = False, inline: bool = False, allocates: bool = True
+) -> Any:
     """Compile a loop on first use, free of the GIL so that our own pool can run it.
 
-    `exact` keeps the written order of floating-point operations, which compensated sums need.
+    `exact` keeps the written order of floating-point operations, which compensated sums need. A kernel that never
+    `allocates` spares itself and its helpers an atomic count of references to each array at every call.
     Numba's cache notices changes to a kernel's own file only, so keep a kernel and its helpers together.
     Importing Numba takes a while: import modules of kernels where they are first needed.
     """
     if function is None:
-        return functools.partial(kernel, exact=exact, inline=inline)
+        return functools.partial(kernel, exact=exact, inline=inline, allocates=allocates)
     import numba
 
+    borrowing: Any = {} if allocates else {"_nrt": False}  # as in the docstring of Numba's `register_jitable`
     compiled = numba.njit(
         function,
         nogil=True,
         error_model="numpy",
         fastmath=False if exact else _REORDER,
         inline="always" if inline else "never",
+        **borrowing,
     )
-    try:
+    with suppress(RuntimeError):  # no writable cache folder: compile in each process
         compiled.enable_caching()
-    except RuntimeError:  # no writable cache folder: compile in each process
-        return compiled
     return compiled
 
 

@@ -1,5 +1,6 @@
 """Products of a dense (features, rows) array, each by the route that is quickest for its shape and layout."""
 
+import math
 from functools import cache, reduce
 from operator import add
 
@@ -24,6 +25,16 @@ def pair_index(scores: int) -> Array:
     index = np.zeros((scores, scores), int)
     index[pairs(scores)] = index.T[pairs(scores)] = np.arange(len(pairs(scores)[0]))
     return index
+
+
+def square_index(count: int) -> Array:
+    """The same, from the number of pairs."""
+    return pair_index(math.isqrt(2 * count))
+
+
+def unpacked(packed: Array) -> Array:
+    """From (pairs, rows) to (rows, scores, scores)."""
+    return np.ascontiguousarray(packed.T).take(square_index(len(packed)), axis=1)
 
 
 def by_pair(cov: Array, scores: int) -> Array:

@@ -45,10 +45,16 @@ class Block:
             size = max(1024, _DEVICE_CELLS // width)
         else:
             size = max(min(1000, 4 * _CACHED_CELLS // max(width, 1)), 16, _CACHED_CELLS // max(width, 24))
-        if rows <= size:
-            return [self] if rows else []
-        size = -(-rows // -(-rows // size))
-        return [self.between(first, min(first + size, rows)) for first in range(0, rows, size)]
+        return self.runs_of(size)
+
+    def runs_of(self, most: int) -> list[Block]:
+        """Views of about equal length, none longer than `most`."""
+        rows, count = len(self), -(-len(self) // most)
+        return (
+            [self]
+            if count == 1
+            else [self.between(rows * at // count, rows * (at + 1) // count) for at in range(count)]
+        )
 
     def between(self, first: int, last: int) -> Block:
         return Block(

@@ -33,39 +33,54 @@ class Rows:
 
     def scores(self, coef: Array) -> Array:
         """coef Xᵀ."""
-        scores = beside(coef[:, self.dense_at], self.dense) @ self.dense
+        scores = self.beside(coef[:, self.dense_at]) @ self.dense
         if self.sparse is not None:
-            _kernels().add_products(*self._cells, np.ascontiguousarray(coef[:, self.sparse_at]), False, scores)
+            _kernels().add_products(*self._csr, np.ascontiguousarray(coef[:, self.sparse_at]), False, scores)
         return scores
 
     def predictor(self, coef: Array) -> Array:
         """The scores with their offset."""
         return self.scores(coef) if self.block.offset is None else self.scores(coef) + self.block.offset
 
+    def beside(self, values: Array) -> Array:
+        """`values`, where the rows are."""
+        return beside(values, self.block.numbers)
+
+    def weighted(self, values: Array) -> Array:
+        return values if self.block.weight is None else values * self.block.weight
+
     def gradient(self, slopes: Array) -> Array:
         """slopes X."""
-        dense = to_host(beside(slopes, self.dense) @ self.dense.T)
+        dense = to_host(self.beside(slopes) @ self.dense.T)
         if self.sparse is None:
             return dense
         sparse = np.zeros((len(slopes), self.sparse.shape[1]))
-        _kernels().add_gradients(*self._cells, slopes, sparse)
+        _kernels().add_gradients(*self._csr, slopes, sparse)
         return self._merged(dense, sparse)
 
     def gram(self, weights: Array | None) -> Array:
         """Xᵀ diag(w) X for each row w of `weights`. A single w must not be negative."""
-        dense = to_host(products.grams(None if weights is None else beside(weights, self.dense), self.dense))
+        dense = to_host(products.grams(None if weights is None else self.beside(weights), self.dense))
         if self.sparse is None:
             return dense
         weights = np.ones((1, len(self))) if weights is None else weights
         grams = np.zeros((len(weights), self.size, self.size))
         at = np.arange(self.size)[self.dense_at]
         for gram, weight, corner in zip(grams, weights, dense, strict=True):
-            _kernels().add_half_gram(*self._cells, weight, gram[self.sparse_at, self.sparse_at])
+            _kernels().add_half_gram(*self._csr, weight, gram[self.sparse_at, self.sparse_at])
             cross = np.zeros((len(at), self.sparse.shape[1]))
-            _kernels().add_gradients(*self._cells, np.multiply(self.dense, weight, order="C"), cross)
+            _kernels().add_gradients(*self._csr, np.multiply(self.dense, weight, order="C"), cross)
             gram[at, self.sparse_at] += cross
             gram[np.ix_(at, at)] += corner / 2
         return grams + grams.mT
+
+    def hessian(self, curvature: Array) -> Array:
+        """From each row's second derivatives by pair of scores to their weighted sum's, by coefficient."""
+        grams = self.gram(self.weighted(curvature))
+        if len(grams) == 1:
+            return grams[0]
+        blocks = grams[products.square_index(len(grams))]
+        return blocks.transpose(0, 2, 1, 3).reshape(len(blocks) * self.size, -1)
 
     def diagonal(self, weights: Array, variance: Array | None) -> Array:
         """The Gram matrix's diagonal, less what the `variance` of the other features absorbs.
@@ -77,7 +92,7 @@ class Rows:
             dense = to_host(weights @ squares.T)
             totals, variance = np.zeros(weights.shape), np.zeros((weights.shape[0], self.size))
         else:
-            totals, own = self.forms(variance), beside(variance[:, self.dense_at], self.dense)
+            totals, own = self.forms(variance), self.beside(variance[:, self.dense_at])
             others = (xp.maximum(totals[k, :] - squares * own[k, :, None], 0.0) for k in range(len(variance)))
             dense = np.array(
                 [to_host((squares / (1 + weights[k, :] * v)) @ weights[k, :]) for k, v in enumerate(others)]
@@ -85,25 +100,23 @@ class Rows:
         if self.sparse is None:
             return dense
         sparse = np.zeros((len(variance), self.sparse.shape[1]))
-        _kernels().add_diagonals(
-            *self._cells, weights, totals, np.ascontiguousarray(variance[:, self.sparse_at]), sparse
-        )
+        _kernels().add_diagonals(*self._csr, weights, totals, np.ascontiguousarray(variance[:, self.sparse_at]), sparse)
         return self._merged(dense, sparse)
 
     def forms(self, matrices: Array) -> Array:
         """xᵀ M x for each row x and each symmetric M; 2-D `matrices` holds diagonals."""
         if matrices.ndim == 2:
-            forms = beside(matrices[:, self.dense_at], self.dense) @ self.dense**2
+            forms = self.beside(matrices[:, self.dense_at]) @ self.dense**2
             if self.sparse is not None:
-                _kernels().add_products(*self._cells, np.ascontiguousarray(matrices[:, self.sparse_at]), True, forms)
+                _kernels().add_products(*self._csr, np.ascontiguousarray(matrices[:, self.sparse_at]), True, forms)
             return forms
         forms = products.forms(matrices[:, self.dense_at][:, :, self.dense_at], self.dense)
         if self.sparse is not None:
             for matrix, form in zip(matrices, forms, strict=True):
-                _kernels().add_forms(*self._cells, matrix[self.sparse_at, self.sparse_at], form)
+                _kernels().add_forms(*self._csr, matrix[self.sparse_at, self.sparse_at], form)
                 cross = np.zeros(self.dense.shape)
                 _kernels().add_products(
-                    *self._cells, np.ascontiguousarray(matrix[self.dense_at, self.sparse_at]), False, cross
+                    *self._csr, np.ascontiguousarray(matrix[self.dense_at, self.sparse_at]), False, cross
                 )
                 form += 2 * np.einsum("ij,ij->j", cross, self.dense)
         return forms
@@ -116,6 +129,20 @@ class Rows:
         """All features as one dense (features, rows) array."""
         return self.dense if self.sparse is None else self._merged(self.dense.T, self.sparse.toarray()).T
 
+    def cells(self) -> tuple[Array, Array, Array]:
+        """The row, feature and value of each stored cell, on the host."""
+        dense, features = to_host(self.dense), np.arange(self.size)
+        cells = np.tile(np.arange(len(self)), len(dense)), np.repeat(features[self.dense_at], len(self)), dense.ravel()
+        if self.sparse is None:
+            return cells
+        more = self.sparse.tocoo()
+        row, feature, value = cells
+        return (
+            np.append(row, more.row),
+            np.append(feature, features[self.sparse_at][more.col]),
+            np.append(value, more.data),
+        )
+
     def _merged(self, dense: Array, sparse: Array) -> Array:
         merged = np.zeros((len(dense), self.size))
         merged[:, self.sparse_at] = sparse
@@ -123,7 +150,7 @@ class Rows:
         return merged
 
     @property
-    def _cells(self) -> tuple[Array, Array, Array]:
+    def _csr(self) -> tuple[Array, Array, Array]:
         return self.sparse.indptr, self.sparse.indices, self.sparse.data
 
 

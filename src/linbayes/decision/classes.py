@@ -23,8 +23,9 @@ def read_probabilities(probabilities: Data, classes: Data = None) -> tuple[Array
     classes = list(range(p.shape[1])) if classes is None else np.asarray(classes, object).tolist()
     if len(classes) != p.shape[1]:
         raise InputError(f"There are {p.shape[1]} columns of probabilities for {len(classes)} classes.")
-    if not (valid := (p >= 0).all(axis=1) & (abs(p.sum(axis=1) - 1) < 1e-2)).all():
-        row = int(np.argmin(valid))
+    add_up = abs(p @ np.ones(p.shape[1]) - 1) < 1e-2
+    if not (add_up.all() and p.min(initial=0) >= 0):
+        row = int(np.argmin(add_up & (p >= 0).all(axis=1)))
         raise InputError(f"Row {row} holds {p[row, :8].tolist()}. Probabilities are at least 0 and add to 1.")
     return p, classes
 

@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Real
+from operator import iadd
 from typing import Any
 
 import numpy as np
 
+from linbayes.core.arrays import first_greatest
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Array, Data
 from linbayes.data.schema import positions
@@ -50,12 +53,18 @@ def expected_loss(probabilities: Data, loss: Any, *, classes: Data = None) -> Ar
 
 def risks(p: Array, table: LossTable) -> Array:
     # Not BLAS, whose rounding depends on a row's position: equal rows must tie exactly.
-    return np.einsum("nk,ak->na", np.ascontiguousarray(p), table.matrix)
+    if p.shape[1] > 4:
+        return np.einsum("nk,ak->na", np.ascontiguousarray(p), table.matrix)
+    return reduce(iadd, map(np.multiply.outer, table.matrix.T, p.T)).T  # along the rows, which are the long axis
 
 
 def choose(risk: Array, cap: Cap | None) -> Array:
     """The position of each row's action."""
-    return risk.argmin(axis=1) if cap is None else cap.choose(risk, cap.winners(cap.gains(risk)))
+    return _least(risk) if cap is None else cap.choose(risk, cap.winners(cap.gains(risk)))
+
+
+def _least(risk: Array) -> Array:
+    return first_greatest(-risk.T)
 
 
 @dataclass(frozen=True)
@@ -88,7 +97,7 @@ class Cap:
     def gains(self, risk: Array) -> Array:
         """What each row saves by the capped action over its next best; −∞ where it would not choose it."""
         saved = np.delete(risk, self.action, axis=1).min(axis=1) - risk[:, self.action]
-        return np.where(risk.argmin(axis=1) == self.action, saved, -np.inf)
+        return np.where(_least(risk) == self.action, saved, -np.inf)
 
     def winners(self, gains: Array) -> Array:
         """Which rows get the action."""
@@ -100,4 +109,4 @@ class Cap:
 
     def choose(self, risk: Array, winners: Array) -> Array:
         others = np.where(np.arange(risk.shape[1]) == self.action, np.inf, risk)
-        return np.where(winners, self.action, others.argmin(axis=1))
+        return np.where(winners, self.action, _least(others))

@@ -25,8 +25,7 @@ def polished(blocks: Source, design: Design, posterior: Gaussian, noise_variance
 def _gradient(design: Design, coef: Array, block: Block) -> Array:
     """Xᵀ W (y − X coef)."""
     total, step = np.zeros((2, design.size)), max(16, (1 << 15) // design.size)
-    for first in range(0, len(block), step):
-        part = block.between(first, min(first + step, len(block)))
+    for part in block.runs_of(step):
         features = to_host(design.rows(part).matrix())
         terms, small = _product(features, -coef[:, None])
         error, rounding = _sum(np.vstack([terms, to_host(part.target)]), small.sum(axis=0))

@@ -28,13 +28,6 @@ def trapezoid(points: int) -> Rule:
 
 
 @cache
-def axes(dimensions: int) -> Rule:
-    """Exact for cubics, with two points an axis."""
-    nodes = np.sqrt(dimensions) * np.eye(dimensions)
-    return np.hstack([nodes, -nodes]), np.full(2 * dimensions, 0.5 / dimensions)
-
-
-@cache
 def sobol(dimensions: int, points: int, stretch: float = 1.0) -> Rule:
     """Sobol's points and their mirror images, whitened so that the rule is exact for cubics.
 

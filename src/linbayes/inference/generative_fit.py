@@ -15,7 +15,7 @@ from linbayes.core.summary import add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.census import Census
-from linbayes.data.schema import Schema
+from linbayes.data.schema import MOST_COLUMNS, Schema
 from linbayes.data.source import Source
 from linbayes.inference import calibration, novelty
 from linbayes.inference.calibration import Calibration
@@ -185,5 +185,5 @@ def _with_rest(cells: list[tuple[Array, Array, Array]], rest: Array) -> tuple[Ar
     """In the order of rows and columns, with the rest last in each row."""
     last = (np.arange(rest.shape[1]), np.full(rest.shape[1], -1), rest)
     rows, columns, terms = (np.concatenate(each, axis=-1) for each in zip(*cells, last, strict=True))
-    order = np.lexsort((columns, columns < 0, rows))
+    order = np.argsort(rows * MOST_COLUMNS + columns % MOST_COLUMNS, kind="stable")
     return rows[order], columns[order], terms[:, order]

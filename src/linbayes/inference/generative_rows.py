@@ -29,14 +29,13 @@ class LongBlock(Block):
     def split(self) -> list[Block]:
         rows, width = len(self), self.schema.width
         if on_device(self.numbers):
-            return self.between(0, rows).split()
+            return super().split()
         if self.is_sparse:
             classes = 1 if self.schema.classes is None else len(self.schema.classes)
             size = max(_LONG_CELLS, 10 * classes * width) * rows // max(self.numbers.nnz, 1)
         else:
             size = _LONG_CELLS // max(width, 128 if self.texts else 32)
-        count = -(-rows // max(size, 16))
-        return [self.between(rows * part // count, rows * (part + 1) // count) for part in range(count)]
+        return self.runs_of(max(size, 16))
 
 
 @dataclass(frozen=True)

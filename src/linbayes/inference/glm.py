@@ -14,11 +14,11 @@ from linbayes.inference.scales import Prior
 DIAGONAL = "diagonal Laplace approximation: too many coefficients for a full covariance, so correlations are ignored"
 
 
-def infer(problem: Problem, prior: Prior, refine: bool) -> tuple[Posterior, Expansion, Prior]:
+def infer(problem: Problem, prior: Prior, inference: str) -> tuple[Posterior, Expansion, Prior]:
     """The posterior, the Gaussian summary of the likelihood, and the prior once it has tuned itself."""
     search = _NarrowSearch(problem, prior) if row_space.suits(problem, prior) else _Search(problem)
     prior = evidence.tuned(prior, problem.design, search.moments, evidence.first_guess(problem.survey))
-    return *search.posterior(prior, refine), prior
+    return *search.posterior(prior, inference), prior
 
 
 class _Search:
@@ -46,11 +46,13 @@ class _Search:
         gaussian = self.laplace(prior, rough=True).gaussian
         return gaussian.mean, gaussian.sd**2
 
-    def posterior(self, prior: Prior, refine: bool, reporting: Reporting | None = None) -> tuple[Posterior, Expansion]:
+    def posterior(
+        self, prior: Prior, inference: str, reporting: Reporting | None = None
+    ) -> tuple[Posterior, Expansion]:
         problem, laplace = self.problem, self.laplace(prior, rough=False)
-        if refine and not problem.wide and prior.name != "flat":
+        if inference != "laplace" and not problem.wide and prior.name != "flat":
             reporting = reporting or Reporting(Contrasts(problem.design), problem.likelihood.basis)
-            return refined(problem, prior, laplace, reporting)
+            return refined(problem, prior, laplace, reporting if inference == "auto" else None)
         return Posterior.of(laplace, DIAGONAL if problem.wide else "Laplace"), laplace.likelihood
 
 
@@ -65,9 +67,9 @@ class _NarrowSearch:
         narrow = self._narrowed(prior)
         return self.space.moments(self.search.laplace(narrow, rough=True).gaussian, prior)
 
-    def posterior(self, prior: Prior, refine: bool) -> tuple[Posterior, Expansion]:
+    def posterior(self, prior: Prior, inference: str) -> tuple[Posterior, Expansion]:
         narrow = self._narrowed(prior)
-        posterior, likelihood = self.search.posterior(narrow, refine, self.space.reporting(prior))
+        posterior, likelihood = self.search.posterior(narrow, inference, self.space.reporting(prior))
         return self.space.posterior(posterior, prior), self.space.likelihood(likelihood, prior)
 
     def _narrowed(self, prior: Prior) -> Prior:

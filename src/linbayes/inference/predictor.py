@@ -12,7 +12,7 @@ import numpy as np
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
 from linbayes.core.gaussian import Gaussian
-from linbayes.core.products import by_pair, pair_index, pairs
+from linbayes.core.products import by_pair, pair_index, pairs, unpacked
 from linbayes.core.records import check_shapes
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -109,12 +109,14 @@ class Predictor:
         return to_host(rows.predictor(self.coef))[0], _finite(variance, block)
 
     def joint(self, block: Block) -> tuple[Array, Array]:
-        """Means (rows, scores), and covariances (rows, scores, scores)."""
+        """Means (scores, rows), and covariances (pairs of scores, rows)."""
         rows = self.rows(block)
-        mean, forms = to_host(rows.predictor(self.coef)).T, _finite(to_host(rows.forms(self.cov)), block).T
-        if self.gaussian.is_diagonal:
-            return mean, forms[:, None] * np.eye(self.scores)
-        return mean, np.ascontiguousarray(forms).take(pair_index(self.scores), axis=1)
+        mean, forms = to_host(rows.predictor(self.coef)), _finite(to_host(rows.forms(self.cov)), block)
+        if not self.gaussian.is_diagonal:
+            return mean, forms
+        cov = np.zeros((len(pairs(self.scores)[0]), len(block)))
+        cov[np.diag(pair_index(self.scores))] = forms
+        return mean, cov
 
     @cached_property
     def directions(self) -> Array:
@@ -127,41 +129,30 @@ class Predictor:
         assert self.draws is not None
         mean, cov = self.joint(block)
         along = to_host(self.rows(block).scores(self.directions)).T.reshape(len(block), self.scores, -1)
-        return mean, self.draws.roots(along, cov)
+        return mean.T, self.draws.roots(along, unpacked(cov))
 
     def extended_draws(self, draws: Array, random: np.random.Generator) -> Array:
-        """(draws × scores, extended features)."""
+        """(draws, scores, extended features)."""
         coef = self.design.extend(draws.reshape(len(draws), self.scores, -1))
         extra = np.sqrt(self.unseen_variance[:, self.design.size :])
         coef[..., self.design.size :] += extra * random.standard_normal((len(draws), *extra.shape))
-        return coef.reshape(-1, coef.shape[2])
+        return coef
 
     def contributions(self, block: Block) -> tuple[Array, Array, Array]:
         """Rows, columns and (cells, scores) parts of the mean score; the baseline comes after the last column."""
-        from scipy import sparse
-
         design, rows = self.design, self.rows(block)
-        width, coef = (design.schema.width, design.extend(Contrasts(design).balance(self.coef[:, : design.size])))
+        coef = design.extend(Contrasts(design).balance(self.coef[:, : design.size]))
         column_of = np.concatenate([design.column_of, np.repeat(np.array(design.schema.category_at, int), 2)])
-        dense = to_host(rows.dense)
-        row, feature, value = (
-            np.tile(np.arange(len(block)), len(dense)),
-            np.repeat(np.arange(rows.size)[rows.dense_at], len(block)),
-            dense.ravel(),
-        )
-        if rows.sparse is not None:
-            cells = sparse.coo_array(rows.sparse)
-            features = np.arange(rows.size)[rows.sparse_at][cells.col]
-            row, feature, value = (
-                np.append(row, cells.row),
-                np.append(feature, features),
-                np.append(value, cells.data),
-            )
+        columns, place = np.unique(column_of, return_inverse=True)
+        row, feature, value = rows.cells()
         if block.is_sparse:
             row, feature, value = row[value != 0], feature[value != 0], value[value != 0]
-        cell, index = np.unique(row * (width + 1) + column_of[feature], return_inverse=True)
-        parts = np.array([np.bincount(index, value * each[feature]) for each in coef]).T
-        return *np.divmod(cell, width + 1), parts
+            cell, index = np.unique(row * len(columns) + place[feature], return_inverse=True)
+            cells = cell // len(columns), columns[cell % len(columns)]
+        else:
+            index = row * len(columns) + place[feature]
+            cells = np.repeat(np.arange(len(block)), len(columns)), np.tile(columns, len(block))
+        return *cells, np.array([np.bincount(index, value * each[feature], len(cells[0])) for each in coef]).T
 
 
 def _finite(variance: Array, block: Block) -> Array:

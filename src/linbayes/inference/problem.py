@@ -11,7 +11,6 @@ import numpy as np
 from linbayes.core.arrays import namespace
 from linbayes.core.errors import LimitError
 from linbayes.core.gaussian import Gaussian
-from linbayes.core.products import pair_index, pairs
 from linbayes.core.records import record
 from linbayes.core.summary import Quadratic, add
 from linbayes.core.typing import Array
@@ -140,8 +139,8 @@ class Problem:
 
         def summarise(rows: Rows) -> Quadratic:
             scores = rows.predictor(by_score)
-            curvature = likelihood.curvature(scores, *pairs(len(by_score))) if hessian else None
-            return quadratic_of(rows, *likelihood.loss_and_slope(scores, rows.block.target), curvature)
+            loss, slope = likelihood.loss_and_slope(scores, rows.block.target)
+            return quadratic_of(rows, loss, slope, likelihood.hessian(rows, scores) if hessian else None)
 
         return add(self.rows.fold(summarise), self.history and self.history.at(coef))
 
@@ -155,7 +154,7 @@ class Problem:
 
         def summarise(rows: Rows) -> Array:
             curvature = likelihood.curvature(rows.predictor(by_score), each, each)
-            average = weighted(rows, namespace(curvature).mean(curvature, axis=0, keepdims=True))
+            average = rows.weighted(namespace(curvature).mean(curvature, axis=0, keepdims=True))
             return np.tile(rows.diagonal(average, None if known is None else known[:1]), len(by_score))
 
         earlier: Array = self.history and self.history.quadratic.hessian
@@ -163,17 +162,7 @@ class Problem:
         return add(self.rows.fold(lambda rows: summarise(rows).ravel()), earlier)
 
 
-def weighted(rows: Rows, values: Array) -> Array:
-    return values if rows.block.weight is None else values * rows.block.weight
-
-
-def quadratic_of(rows: Rows, loss: Array, slope: Array, curvature: Array | None) -> Quadratic:
-    """From each row's derivatives in its scores to their sum's derivatives in the coefficients."""
-    value, gradient = (float(namespace(loss).sum(weighted(rows, loss))), rows.gradient(weighted(rows, slope)).ravel())
-    if curvature is None:
-        return Quadratic(value, gradient)
-    grams = rows.gram(weighted(rows, curvature))
-    if len(grams) == 1:
-        return Quadratic(value, gradient, grams[0])
-    hessian = grams[pair_index(slope.shape[0])].transpose(0, 2, 1, 3)
-    return Quadratic(value, gradient, hessian.reshape(len(gradient), -1))
+def quadratic_of(rows: Rows, loss: Array, slope: Array, hessian: Array | None) -> Quadratic:
+    """From each row's loss and its slopes in the scores to their sum and its gradient in the coefficients."""
+    value = float(namespace(loss).sum(rows.weighted(loss)))
+    return Quadratic(value, rows.gradient(rows.weighted(slope)).ravel(), hessian)

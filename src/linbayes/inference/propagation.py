@@ -7,16 +7,17 @@ from functools import partial
 
 import numpy as np
 
-from linbayes.core.arrays import beside, to_host
+from linbayes.core.arrays import to_host
 from linbayes.core.gaussian import Gaussian
+from linbayes.core.products import pair_index
 from linbayes.core.summary import Quadratic, add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.design import Design
+from linbayes.data.rows import Rows
 from linbayes.data.source import Source
-from linbayes.inference import cubature
 from linbayes.inference.likelihoods import Likelihood
-from linbayes.inference.problem import Approximation, Expansion, Problem, weighted
+from linbayes.inference.problem import Approximation, Expansion, Problem
 from linbayes.inference.scales import Prior
 from linbayes.inference.sites import Scores, Sites
 
@@ -32,13 +33,33 @@ class Propagated:
     residual: float = 0.0
 
 
+def with_corrected_mean(problem: Problem, prior: Prior, laplace: Approximation) -> Approximation:
+    """Each row's slope is averaged once over its scores, whose covariance is given the average row's shape."""
+    likelihood, marginals = problem.likelihood, Scores(laplace.gaussian, problem.likelihood.scores)
+    rest, each = laplace.likelihood.at(laplace.gaussian.mean), np.diag(pair_index(likelihood.scores))
+    average = np.tensordot(
+        marginals.cov, np.einsum("aiaj->ij", np.asarray(rest.hessian).reshape(marginals.coef.shape * 2))
+    )
+    shape, total = average[:, None] / average[each].sum(), marginals.cov[each].sum(axis=0)[None]
+
+    def shift(rows: Rows) -> Array:
+        mean, target = marginals.means(rows), to_host(rows.block.target)
+        if len(mean) == 1:
+            return _shift(rows, likelihood.slope_change(mean, marginals.covariances(rows), target))
+        return _shift(rows, likelihood.slope_change(mean, shape, target) * to_host(rows.forms(total)))
+
+    return Expansion(laplace.gaussian.mean, replace(rest, gradient=rest.gradient + problem.rows.fold(shift))).times(
+        prior
+    )
+
+
 def propagate(problem: Problem, prior: Prior, laplace: Approximation, settled: float) -> Propagated:
     """A row whose scores have a variance below `settled` keeps Laplace's curvature, and its slope is
     averaged once over the posterior. The others get sites, which are iterated to agreement.
     """
     design, likelihood, mode = problem.design, problem.likelihood, laplace.gaussian.mean
     rest = laplace.likelihood.at(mode)
-    marginals = Scores(laplace.gaussian, likelihood.scores, rest.hessian if settled == np.inf else None)
+    marginals = Scores(laplace.gaussian, likelihood.scores)
     sorted_out = problem.blocks.map(partial(_sort_out, design, likelihood, marginals, settled)).keep()
     shift, count = sorted_out.fold(lambda part: (part.shift, len(part)))
     rest = Quadratic(rest.value, rest.gradient + shift, rest.hessian)
@@ -86,22 +107,19 @@ class _Sorted:
 
 def _sort_out(design: Design, likelihood: Likelihood, marginals: Scores, settled: float, block: Block) -> _Sorted:
     rows, no_shift = design.rows(block), np.zeros(marginals.coef.size)
-    if not settled and block.weight is None:
-        return _Sorted(no_shift, Sites.laplace(block, likelihood, to_host(rows.predictor(marginals.coef)).T))
-    mean, root = marginals.moments(rows)
-    unsettled = np.einsum("nab,nab->n", root, root) >= settled
-    unsettled &= block.weight is None or to_host(block.weight) > 0
-    if unsettled.mean() > 0.25:  # a view of them all is cheaper than a copy of so many
-        return _Sorted(no_shift, Sites.laplace(block, likelihood, mean))
-    (nodes, weights), target, change = (cubature.axes(likelihood.scores), to_host(block.target), np.empty(mean.T.shape))
-    with_centre = np.hstack([nodes, 0 * nodes[:, :1]]), np.append(weights, -1)
-    for at, (nodes, weights) in cubature.tiers(np.zeros(len(mean)), [(np.inf, with_centre)]):
-        change[:, at] = (
-            weights @ likelihood.loss_and_slope(cubature.spread_out(mean[at], root[at], nodes), target[at])[1]
-        )
-    shift = rows.gradient(weighted(rows, beside(change * ~unsettled, rows.dense))).ravel()
-    at = np.flatnonzero(unsettled)
-    return _Sorted(shift, Sites.laplace(block.take(at), likelihood, mean[at]) if len(at) else None)
+    mean = marginals.means(rows)
+    if settled or block.weight is not None:
+        cov = np.where(block.weight is None or to_host(block.weight) > 0, marginals.covariances(rows), 0)
+        unsettled = cov[np.diag(pair_index(len(mean)))].sum(axis=0) > settled
+        if unsettled.mean() <= 0.25:  # else a view of them all is cheaper than a copy of so many
+            change = likelihood.slope_change(mean, cov, to_host(block.target))
+            shift, at = _shift(rows, change * ~unsettled), np.flatnonzero(unsettled)
+            return _Sorted(shift, Sites.laplace(block.take(at), likelihood, mean.T[at]) if len(at) else None)
+    return _Sorted(no_shift, Sites.laplace(block, likelihood, mean.T))
+
+
+def _shift(rows: Rows, slope_change: Array) -> Array:
+    return rows.gradient(rows.weighted(rows.beside(slope_change))).ravel()
 
 
 def _join_small(parts: list[Sites]) -> list[Sites]:

@@ -11,7 +11,7 @@ from linbayes.core.typing import Array
 from linbayes.data.contrasts import Contrasts
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.problem import Approximation, Expansion, Problem
-from linbayes.inference.propagation import Propagated, propagate
+from linbayes.inference.propagation import Propagated, propagate, with_corrected_mean
 from linbayes.inference.sampling import Worst
 from linbayes.inference.scales import Prior
 from linbayes.inference.sites import rules
@@ -25,39 +25,40 @@ _DRAWN_GAP = 0.02  # in a probability
 _FEW_NODES = 400_000  # evaluations a sweep, below which every row gets a site
 _MOST_WORK = 3e9  # rows × scores⁵, which is how the cost of the sites grows: about ten seconds
 _FIRST_ORDER_VARIANCE = 0.25
+_CORRECTED = "Laplace, with its mean corrected for skew (no row is influential)"
 
 
 def refined(
-    problem: Problem, prior: Prior, laplace: Approximation, reporting: Reporting
+    problem: Problem, prior: Prior, laplace: Approximation, reporting: Reporting | None
 ) -> tuple[Posterior, Expansion]:
-    """The posterior, and the Gaussian summary of the likelihood that goes with it."""
+    """The posterior, and the Gaussian summary of the likelihood that goes with it. The skew needs `reporting`."""
     skew, shift, typical = _test(problem, laplace)
     if skew <= _MOST_SKEW and shift <= _MOST_SHIFT:
         verdict = f"Laplace, which is enough here (skewness below {skew:.2g}, means within about {shift:.1g} sd)"
-        return Posterior.of(laplace, verdict), laplace.likelihood
+        return _gaussian(laplace, verdict)
     scores = problem.likelihood.scores
     if scores >= 10 and problem.count * scores**5 > _MOST_WORK:
         verdict = f"as there are too many classes to do more (skewness below {skew:.2g})"
         if typical > _FIRST_ORDER_VARIANCE:
-            return Posterior.of(laplace, f"Laplace, whose means may be off, {verdict}"), laplace.likelihood
-        corrected = propagate(problem, prior, laplace, np.inf).approximation
-        return Posterior.of(corrected, f"Laplace with a corrected mean, {verdict}"), corrected.likelihood
-    if problem.count * rules(scores)[0][1][0].size < _FEW_NODES:
-        settled = 0.0
-    elif skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
-        settled = np.inf
-    else:
-        settled = scores * float(np.clip(2 * typical, 0.01, 0.1))
-    result = propagate(problem, prior, laplace, settled)
+            return _gaussian(laplace, f"Laplace, whose means may be off, {verdict}")
+        return _gaussian(with_corrected_mean(problem, prior, laplace), f"Laplace with a corrected mean, {verdict}")
+    is_small = problem.count * rules(scores)[0][1][0].size < _FEW_NODES
+    if not is_small and skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
+        return _gaussian(with_corrected_mean(problem, prior, laplace), _CORRECTED)
+    result = propagate(problem, prior, laplace, 0.0 if is_small else scores * float(np.clip(2 * typical, 0.01, 0.1)))
     return _shaped(problem, result, reporting, skew), result.approximation.likelihood
 
 
-def _shaped(problem: Problem, result: Propagated, reporting: Reporting, most_skew: float) -> Posterior:
+def _gaussian(approximation: Approximation, method: str) -> tuple[Posterior, Expansion]:
+    return Posterior.of(approximation, method), approximation.likelihood
+
+
+def _shaped(problem: Problem, result: Propagated, reporting: Reporting | None, most_skew: float) -> Posterior:
     if result.sites is None:
-        return Posterior.of(result.approximation, "Laplace, with its mean corrected for skew (no row is influential)")
+        return Posterior.of(result.approximation, _CORRECTED)
     gaussian, method = result.approximation.gaussian, f"expectation propagation on {result.rows:,} rows"
     posterior = Posterior.of(result.approximation, method)
-    if most_skew <= _MOST_SKEW and not result.sites.fold(lambda sites: sites.misjudging(_DRAWN_GAP)):
+    if reporting is None or (most_skew <= _MOST_SKEW and not result.sites.fold(lambda s: s.misjudging(_DRAWN_GAP))):
         verdict = f"{method} (last change {result.residual:.1g} sd, skewness below {most_skew:.2g})"
         return replace(posterior, method=verdict)
     shape = Shape(problem.design, problem.likelihood, gaussian, reporting)

@@ -18,7 +18,7 @@ from linbayes.data.census import Census
 from linbayes.data.design import Design
 from linbayes.data.moments import Survey, measure
 from linbayes.data.source import Source
-from linbayes.inference.problem import Expansion, weighted
+from linbayes.inference.problem import Expansion
 
 _FEW_FLOPS = 2e6  # below this the careful route costs nothing
 _LEAST_PIVOT = 1e-6  # a Gram matrix loses as many digits as its least pivot has zeros
@@ -87,8 +87,8 @@ def _gram(design: Design, origin: float, block: Block) -> Array:
     target = _target(block, origin)
     gram = np.empty((design.size + 1, design.size + 1))
     gram[:-1, :-1] = rows.gram(None if weight is None else weight[None, :])[0]
-    gram[-1, :-1] = gram[:-1, -1] = rows.gradient(weighted(rows, target))[0]
-    gram[-1, -1] = float(namespace(target).sum(weighted(rows, target) * target))
+    gram[-1, :-1] = gram[:-1, -1] = rows.gradient(rows.weighted(target))[0]
+    gram[-1, -1] = float(namespace(target).sum(rows.weighted(target) * target))
     return gram
 
 
@@ -118,7 +118,7 @@ def _qr(design: Design, origin: float, block: Block) -> Root:
         return Root(upper_root(matrix) if xp is np else to_host(xp.linalg.qr(matrix)[1]), origin)
 
     step = max(2 * design.size, (1 << 21) // design.size)
-    return reduce(add, (of(block.between(at, min(at + step, len(block)))) for at in range(0, len(block), step)))
+    return reduce(add, map(of, block.runs_of(step)))
 
 
 def _target(block: Block, origin: float) -> Array:

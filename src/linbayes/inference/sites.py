@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from linbayes.core.arrays import beside, to_host
+from linbayes.core.arrays import to_host
 from linbayes.core.gaussian import Gaussian
-from linbayes.core.products import by_pair, pair_index, pairs
+from linbayes.core.products import by_pair, pairs, unpacked
 from linbayes.core.summary import Quadratic
 from linbayes.core.typing import Array
 from linbayes.data.block import Block, joined
@@ -27,7 +27,6 @@ class Scores:
 
     gaussian: Gaussian
     count: int
-    hessian: Array | None = None  # if given, every row's covariance is taken to have the average row's shape
 
     @property
     def coef(self) -> Array:
@@ -37,25 +36,19 @@ class Scores:
     def cov(self) -> Array:
         return by_pair(self.gaussian.cov, self.count)
 
-    @cached_property
-    def alike(self) -> tuple[Array, Array]:
-        """The form for a row's total variance, and the Cholesky factor of the average shape."""
-        index, gram = (
-            pair_index(self.count),
-            np.einsum("aiaj->ij", np.asarray(self.hessian).reshape(self.coef.shape * 2)),
-        )
-        average = np.tensordot(self.cov, gram)[index]
-        return self.cov[np.diag(index)].sum(axis=0)[None], cubature.cholesky(average[None] / np.trace(average))
+    def means(self, rows: Rows) -> Array:
+        """(scores, rows), on the host."""
+        return to_host(rows.predictor(self.coef))
+
+    def covariances(self, rows: Rows) -> Array:
+        """(pairs of scores, rows), on the host."""
+        if self.count == 1 and rows.sparse is None:
+            return to_host(rows.norms(self.gaussian.factor.T))[None]
+        return to_host(rows.forms(self.cov))
 
     def moments(self, rows: Rows) -> tuple[Array, Array]:
-        """Means (rows, scores) and the covariances' Cholesky factors (rows, scores, scores), on the host."""
-        mean = to_host(rows.predictor(self.coef)).T
-        if self.count == 1 and rows.sparse is None:
-            return mean, cubature.cholesky(to_host(rows.norms(self.gaussian.factor.T))[:, None, None])
-        if self.hessian is not None:
-            total, shape = self.alike
-            return mean, np.sqrt(abs(to_host(rows.forms(total)).T))[..., None] * shape
-        return mean, cubature.cholesky(to_host(rows.forms(self.cov)).T[:, pair_index(self.count)])
+        """Means (rows, scores) and the covariances' Cholesky factors (rows, scores, scores)."""
+        return self.means(rows).T, cubature.cholesky(unpacked(self.covariances(rows)))
 
 
 class Tilted(NamedTuple):
@@ -82,7 +75,7 @@ class Sites:
     @classmethod
     def laplace(cls, block: Block, likelihood: Likelihood, centre: Array) -> Sites:
         value, slope = likelihood.loss_and_slope(centre.T, to_host(block.target))
-        precision = likelihood.curvature(centre.T, *pairs(likelihood.scores)).T[:, pair_index(likelihood.scores)]
+        precision = unpacked(likelihood.curvature(centre.T, *pairs(likelihood.scores)))
         return cls(block, centre, value, slope.T, precision, np.zeros(len(block)))
 
     def __len__(self) -> int:
@@ -120,9 +113,8 @@ class Sites:
     def quadratic(self, rows: Rows) -> Quadratic:
         """The sum of the sites, at the coefficients that give `centre`."""
         packed = self.precision[:, *pairs(self.centre.shape[1])]
-        return quadratic_of(
-            rows, *(beside(np.ascontiguousarray(a.T), rows.dense) for a in (self.value, self.slope, packed))
-        )
+        value, slope, curvature = (rows.beside(np.ascontiguousarray(a.T)) for a in (self.value, self.slope, packed))
+        return quadratic_of(rows, value, slope, rows.hessian(curvature))
 
     def tilted(self, likelihood: Likelihood, root: Array) -> Iterator[Tilted]:
         """`centre` and `root` are the mean and the Cholesky factor of each row's scores."""

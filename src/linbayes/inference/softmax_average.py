@@ -1,8 +1,12 @@
-"""E softmax(s) for Gaussian scores s, by a fixed rule that grows finer with their variance."""
+"""E softmax(s) for Gaussian scores s, by a fixed rule that grows finer with their variance.
+
+Means are (scores, rows). Covariances are packed, (pairs of scores, rows).
+"""
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 
+from linbayes.core.products import pair_index, pairs, unpacked
 from linbayes.core.typing import Array
 from linbayes.inference import cubature
 
@@ -15,51 +19,59 @@ def rules(scores: int) -> list[tuple[float, int]]:
     return list(zip((1, 4, 16, np.inf), points, strict=True))
 
 
-def log_average(mean: Array, cov: Array, basis: Array) -> Array:
-    """ln E softmax(basis · s), (rows, classes), for s with `mean` (rows, scores) and covariances `cov`.
+def series(p: Array, cov: Array, basis: Array) -> tuple[Array, Array]:
+    """diag(V) and V p, for the logits' covariance V and the probabilities at their mean.
 
-    To second order, that is the softmax of the logits plus diag(V) / 2 − V p, where V is their covariance.
+    To second order, E softmax is the softmax of the mean logits plus diag(V) / 2 − V p.
     """
-    logits, half = basis @ mean.T, (cov.reshape(-1, len(basis.T)) @ basis.T).reshape(len(cov), -1, len(basis))
-    variance = np.einsum("nak,ka->kn", half, basis)
-    pull = np.einsum("nak,an->kn", half, basis.T @ softmax(logits, axis=0))
-    out, widest, floor = (log_softmax(logits + variance / 2 - pull, axis=0).T, variance.max(axis=0), SERIES_LIMIT)
-    for limit, points in rules(mean.shape[1]) if widest.max() > floor else ():
+    scores = basis.shape[1]
+    (first, second), square = pairs(scores), cov[pair_index(scores)]
+    variance = (basis[:, first] * basis[:, second] * (2 - (first == second))) @ cov
+    pull = square[..., 0] @ (basis.T @ p) if cov.shape[1] == 1 else np.einsum("abn,bn->an", square, basis.T @ p)
+    return variance, basis @ pull
+
+
+def log_average(mean: Array, cov: Array, basis: Array) -> Array:
+    """ln E softmax(basis · s): (rows, classes)."""
+    logits = basis @ mean
+    variance, pull = series(softmax(logits, axis=0), cov, basis)
+    out, widest, floor = log_softmax(logits + variance / 2 - pull, axis=0).T, variance.max(axis=0), SERIES_LIMIT
+    for limit, points in rules(len(mean)):
         if len(at := np.flatnonzero((floor < widest) & (widest <= limit))):
-            nodes, _ = cubature.sobol(mean.shape[1], points)
-            out[at] = log_average_over(mean[at], cubature.cholesky(cov[at]), basis, nodes)
+            root, (nodes, _) = cubature.cholesky(unpacked(cov[:, at])), cubature.sobol(len(mean), points)
+            out[at] = log_average_over(logits[:, at].T, basis @ root, nodes)
         floor = limit
     return out
 
 
-def log_average_over(mean: Array, root: Array, basis: Array, nodes: Array) -> Array:
-    """The same for s = mean + root · node, with each node equally likely."""
-    step = max(1, (1 << 17) // (len(basis) * nodes.shape[1]))
-    parts = (slice(first, first + step) for first in range(0, len(mean), step))
-    return np.concatenate(
-        [_log_mean_softmax(cubature.spread_out(mean[at] @ basis.T, basis @ root[at], nodes)) for at in parts]
-    )
-
-
-def _log_mean_softmax(logits: Array) -> Array:
-    """From (classes, points, rows) to (rows, classes)."""
-    logits -= logits.max(axis=0)
-    odds = np.exp(logits)
-    total = odds.sum(axis=0)
-    average = np.einsum("kgn,gn->nk", odds, 1 / total)
-    if average.min() > 1e-290:
-        return np.log(average / len(total))
-    logits -= np.log(total)
-    peak = logits.max(axis=1)
-    return (peak + np.log(np.exp(logits - peak[:, None]).mean(axis=1))).T
+def log_average_over(logits: Array, root: Array, nodes: Array) -> Array:
+    """The same for logits (rows, classes) + root · node, with each node equally likely."""
+    step = max(1, (1 << 16) // (logits.shape[1] * nodes.shape[1]))
+    parts = (slice(first, first + step) for first in range(0, len(logits), step))
+    return np.concatenate([_log_mean_softmax(logits[at], _noise(root[at], nodes)) for at in parts])
 
 
 def quantiles(mean: Array, cov: Array, basis: Array, levels: list[float]) -> Array:
     """Of each class's probability: (rows, classes, levels)."""
-    out, root = np.empty((len(mean), len(basis), len(levels))), cubature.cholesky(cov)
-    for at, (nodes, _) in cubature.tiers(np.zeros(len(mean)), [(np.inf, cubature.sobol(mean.shape[1], 2048))]):
-        logits = cubature.spread_out(mean[at] @ basis.T, basis @ root[at], nodes)
-        odds = np.exp(logits - logits.max(axis=0))
-        ranked = np.sort((odds / odds.sum(axis=0)).transpose(2, 0, 1))
+    logits, root = (basis @ mean).T, basis @ cubature.cholesky(unpacked(cov))
+    out = np.empty((*logits.shape, len(levels)))
+    for at, (nodes, _) in cubature.tiers(np.zeros(len(logits)), [(np.inf, cubature.sobol(len(mean), 2048))]):
+        ranked = np.sort(softmax(logits[at, :, None] + _noise(root[at], nodes), axis=1))
         out[at] = ranked[..., (np.array(levels) * ranked.shape[-1]).astype(int)]
     return out
+
+
+def _noise(root: Array, nodes: Array) -> Array:
+    """(rows, classes, points)."""
+    return (root.reshape(-1, len(nodes)) @ nodes).reshape(*root.shape[:2], -1)
+
+
+def _log_mean_softmax(logits: Array, noise: Array) -> Array:
+    """Each class's e^logit is the same at every point, so sums over classes and over points are matrix products."""
+    logits = logits - logits.max(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        factors = np.exp(noise)
+        average = factors @ (1 / (np.exp(logits)[:, None] @ factors)).mT
+    if average.min() > 1e-100 and average.max() < 1e100:
+        return logits + np.log(average[..., 0] / noise.shape[2])
+    return logsumexp(log_softmax(logits[..., None] + noise, axis=1), axis=2) - np.log(noise.shape[2])

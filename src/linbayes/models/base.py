@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
 
-from linbayes.core.arrays import to_host
+from linbayes.core.arrays import first_greatest, to_host
 from linbayes.core.errors import InputError, LinbayesError
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data, FilePath
@@ -143,4 +143,7 @@ class Classifier(ClassDecisions, ClassifierMixin, Estimator):
         return np.exp(self._log_proba(block))
 
     def _predict_block(self, block: Block) -> Array:
-        return self.classes_[self._proba(block).argmax(axis=1)]
+        return self.classes_.take(self._most_probable(block))
+
+    def _most_probable(self, block: Block) -> Array:
+        return first_greatest(self._proba(block).T)

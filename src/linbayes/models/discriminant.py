@@ -10,7 +10,7 @@ from linbayes.core.typing import Array, Data
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
 from linbayes.inference.generative import CORRELATED, Recipe
-from linbayes.inference.generative_rows import columns_by_kind
+from linbayes.inference.generative_rows import FeatureReader, columns_by_kind
 from linbayes.models.generative import GenerativeClassifier, check_choice
 
 
@@ -100,7 +100,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
     def _reader(self, known: Schema | None) -> Reader:
         check_choice("covariance", self.covariance, tuple(CORRELATED))
         check_choice("prior", self.prior, ("auto", None))
-        return Reader(type(self).__name__, classify=True, known=known)
+        return FeatureReader(type(self).__name__, classify=True, known=known)
 
     def _recipe(self, schema: Schema, X: Data, earlier: Recipe | None) -> Recipe:
         return Recipe(schema, columns_by_kind(schema, None, self.covariance), float(self.prior is not None))

@@ -18,7 +18,7 @@ BASELINE = "baseline"
 def long_frame(
     rows: Array, columns: Array, contributions: Array, names: Sequence[str], classes: Array | None
 ) -> pl.DataFrame:
-    """One line for each cell (rows[i], columns[i]) and score; `contributions` is (cells, scores).
+    """One line for each cell (rows[i], columns[i]) and score, with `rows` sorted; `contributions` is (cells, scores).
 
     Column `len(names)` is the baseline. `classes` names the scores, or is None for a single one.
     """
@@ -26,11 +26,17 @@ def long_frame(
 
     scores = contributions.shape[1]
     baseline = f"({BASELINE})" if BASELINE in names else BASELINE
-    cell, score = np.divmod(np.arange(contributions.size), scores)
-    order = np.lexsort((score, rows[cell])) if scores > 1 else np.argsort(rows, kind="stable")
-    cell, score = cell[order], score[order]
+    cell, score = _by_row_and_score(rows, scores) if scores > 1 else (slice(None), 0)
     frame: dict[str, Any] = {"row": rows[cell]}
     if classes is not None:
-        frame["class"] = pl.Series(classes.tolist()).gather(score)
+        frame["class"] = pl.Series(classes.tolist()).gather(np.broadcast_to(score, len(frame["row"])))
     frame["column"] = pl.Series([*names, baseline]).gather(columns[cell])
     return pl.DataFrame(frame | {"contribution": contributions[cell, score]})
+
+
+def _by_row_and_score(rows: Array, scores: int) -> tuple[Array, Array]:
+    """The cell and score of each line: a row's cells, once for each score."""
+    counts = np.bincount(rows)
+    lengths, first_cells = np.repeat(counts, scores), np.repeat(np.cumsum(counts) - counts, scores)
+    cell = np.arange(lengths.sum()) + np.repeat(first_cells - (np.cumsum(lengths) - lengths), lengths)
+    return cell, np.repeat(np.tile(np.arange(scores), len(counts)), lengths)

@@ -38,8 +38,8 @@ class Generalised(Regression):
     def _learn(
         self, last: RegressionFit | None, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
     ) -> Self:
-        if not (isinstance(self.inference, str) and self.inference in ("auto", "laplace")):
-            raise InputError(f'inference must be "auto" or "laplace"; got {self.inference!r}.')
+        if not (isinstance(self.inference, str) and self.inference in ("auto", "ep", "laplace")):
+            raise InputError(f'inference must be "auto", "ep" or "laplace"; got {self.inference!r}.')
         if last is not None:
             last.check_offset(offset)
         with serial_blas():
@@ -56,7 +56,7 @@ class Generalised(Regression):
             history = last.likelihood.transferred(last.design, design, wide, kept) if last else None
             problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide)
             with np.errstate(over="ignore", under="ignore"):
-                posterior, summary, prior = infer(problem, prior, refine=self.inference == "auto")
+                posterior, summary, prior = infer(problem, prior, self.inference)
         self._state = RegressionFit(
             survey, design, likelihood.basis, prior.describe(), summary, posterior, offset is not None
         )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from linbayes.core.arrays import to_host
+from linbayes.core.arrays import first_greatest, to_host
 from linbayes.core.errors import InputError, InputTypeError, LinbayesWarning, listed
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
@@ -170,8 +170,8 @@ class GenerativeClassifier(Classifier):
     def _proba(self, block: Block) -> Array:
         return softmax(self._fitted.odds(block)).T
 
-    def _predict_block(self, block: Block) -> Array:
-        return self.classes_[self._fitted.odds(block).argmax(axis=0)]
+    def _most_probable(self, block: Block) -> Array:
+        return first_greatest(self._fitted.odds(block))
 
     def _over_rows(self, X: Data, function: Callable[[Block], Array], *more: Any) -> Array:
         """The reader warns of new levels in a table. In an array of numbers, only the model knows them."""

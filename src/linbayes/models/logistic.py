@@ -20,6 +20,8 @@ from linbayes.models.base import Classifier
 from linbayes.models.generalised import Generalised
 from linbayes.models.regression import RegressionFit
 
+_FEW_PRODUCTS = 1 << 18  # about rows × columns², up to which a plain loop beats reading X into blocks
+
 
 class BayesianLogisticRegression(Classifier, Generalised):
     """Logistic regression for two classes and softmax for more, with a posterior over the coefficients.
@@ -28,8 +30,8 @@ class BayesianLogisticRegression(Classifier, Generalised):
     ----------
     prior : "auto", "weak", "evidence", "ard", `Normal` or None
         The named priors are free of units. None is maximum likelihood.
-    inference : "auto" or "laplace"
-        "auto" refines Laplace's approximation wherever a test finds it wanting.
+    inference : "auto", "ep" or "laplace"
+        "auto" refines Laplace's approximation wherever a test finds it wanting. "ep" stops short of the skew.
     fit_intercept : bool
     forgetting : float
         The weight that a row keeps per later row.
@@ -61,7 +63,12 @@ class BayesianLogisticRegression(Classifier, Generalised):
     def predict_proba(self, X: Data) -> Array:
         """p(class | row), averaged over the posterior; with `prior=None`, at the estimate."""
         fit = self._fitted
-        if type(X) is np.ndarray and X.ndim == 2 and 0 < len(X) <= 256 and X.dtype.char in "df":
+        if (
+            type(X) is np.ndarray
+            and X.ndim == 2
+            and 0 < X.size * (X.shape[1] + 256) <= _FEW_PRODUCTS
+            and X.dtype.char in "df"
+        ):
             quick = fit.predictor.quick
             if quick and X.shape[1] == len(fit.design.centre) and len(proba := quick(X)):
                 return proba
@@ -77,6 +84,12 @@ class BayesianLogisticRegression(Classifier, Generalised):
 
     def _proba(self, block: Block) -> Array:
         return probabilities(self._fitted.predictor, self._fitted.basis, block, logs=False)
+
+    def _most_probable(self, block: Block) -> Array:
+        predictor = self._fitted.predictor
+        if predictor.scores > 1 or predictor.draws is not None:
+            return super()._most_probable(block)
+        return (predictor.mean(block)[0] > 0).view(np.uint8)  # a Gaussian's spread favours neither class
 
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
         classes: Array = survey.census.schema.classes

@@ -137,11 +137,11 @@ class Regression(Estimator):
         """n draws of the linear scores of X: (n, rows), or (n, rows, classes) for softmax."""
         fit, random = self._fitted, np.random.default_rng(random_state)
         predictor, basis = fit.predictor, fit.basis
-        coef = predictor.extended_draws(fit.coefficients.draws(n, random), random)
+        coef = (basis @ predictor.extended_draws(fit.coefficients.draws(n, random), random)).reshape(n * len(basis), -1)
 
         def scores(block: Block) -> Array:
-            free = to_host(predictor.rows(block).predictor(coef)).T
-            return free if len(basis) == 1 else free.reshape(len(block), n, -1) @ basis.T
+            drawn = to_host(predictor.rows(block).predictor(coef)).T
+            return drawn if len(basis) == 1 else drawn.reshape(len(block), n, -1)
 
         draws = self._over_rows(X, scores)
         return draws.swapaxes(0, 1) if hasattr(draws, "swapaxes") else namespace(draws).moveaxis(draws, 0, 1)

@@ -14,15 +14,6 @@ LEVELS = 6
 _ERROR, _FLOOR, _ENERGY, _DESIRED, _MARK, _BENEFIT = range(LEVELS)
 
 
-def borrowing(compiled: Any) -> Any:
-    """Mark a kernel that allocates nothing, so that neither it nor its helpers count references to arrays.
-
-    Each count is an atomic write, and in a loop of short calls they take a quarter of the time.
-    """
-    compiled.targetoptions["_nrt"] = False
-    return compiled
-
-
 @kernel
 def power(value: Any) -> float:
     return (value * np.conj(value)).real

@@ -10,7 +10,7 @@ import numpy as np
 from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import TINY, at, borrowing, copy, outgrown, power, regulariser, startled
+from linbayes.filters.recursions.common import TINY, at, copy, outgrown, power, regulariser, startled
 from linbayes.filters.recursions.transform import backward, forward, get, put
 
 Scratch = tuple[Array, Array, Array, Array]
@@ -18,8 +18,7 @@ Scratch = tuple[Array, Array, Array, Array]
 _SMOOTHING = 0.9  # what each bin's running power keeps per block
 
 
-@borrowing
-@kernel
+@kernel(allocates=False)
 def partitioned_lms(
     line: Array, d: Array, output: Array, error: Array, adapt: bool,
     weights: Array, spectra: Array, powers: Array, ahead: Array, pending: Array, cursor: Array,

@@ -113,10 +113,7 @@ def finite_floats(block: Block, columns: Array) -> Array:
 
 def pieces(block: Block) -> list[Block]:
     """Runs of rows that fit the cache even when made dense."""
-    if not block.is_sparse:
-        return block.split()
-    size = max(1, _DENSE_CELLS // block.schema.width)
-    return [block.between(first, min(first + size, len(block))) for first in range(0, len(block), size)]
+    return block.runs_of(max(1, _DENSE_CELLS // block.schema.width)) if block.is_sparse else Block.split(block)
 
 
 def labels_of(block: Block) -> Array:

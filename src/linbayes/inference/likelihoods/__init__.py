@@ -4,8 +4,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from linbayes.core.products import pairs
 from linbayes.core.typing import Array
 from linbayes.data.moments import Survey
+from linbayes.data.rows import Rows
 
 
 class Likelihood(ABC):
@@ -18,9 +20,6 @@ class Likelihood(ABC):
         return int(self.basis.shape[1])
 
     @abstractmethod
-    def loss(self, scores: Array, target: Array) -> Array: ...
-
-    @abstractmethod
     def loss_and_slope(self, scores: Array, target: Array) -> tuple[Array, Array]: ...
 
     @abstractmethod
@@ -30,3 +29,14 @@ class Likelihood(ABC):
     @abstractmethod
     def start(self, survey: Survey) -> Array:
         """The best scores for a model with no columns."""
+
+    def loss(self, scores: Array, target: Array) -> Array:
+        return self.loss_and_slope(scores, target)[0]
+
+    def hessian(self, rows: Rows, scores: Array) -> Array:
+        return rows.hessian(self.curvature(scores, *pairs(self.scores)))
+
+    def slope_change(self, scores: Array, cov: Array, target: Array) -> Array:
+        """What a small variance of the score adds to the average slope, on the host. Several scores override this."""
+        low, high, centre = (self.loss_and_slope(scores + z * np.sqrt(abs(cov)), target)[1] for z in (-1, 1, 0))
+        return (low + high) / 2 - centre

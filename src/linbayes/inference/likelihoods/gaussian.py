@@ -12,9 +12,6 @@ from linbayes.inference.likelihoods import Likelihood
 class SquaredError(Likelihood):
     noise_sd: float
 
-    def loss(self, scores: Array, target: Array) -> Array:
-        return self.loss_and_slope(scores, target)[0]
-
     def loss_and_slope(self, scores: Array, target: Array) -> tuple[Array, Array]:
         error = (scores - target) / self.noise_sd
         return error[0, ...] ** 2 / 2, error / self.noise_sd

@@ -10,9 +10,6 @@ from linbayes.inference.likelihoods import Likelihood
 
 
 class Poisson(Likelihood):
-    def loss(self, scores: Array, target: Array) -> Array:
-        return self.loss_and_slope(scores, target)[0]
-
     def loss_and_slope(self, scores: Array, target: Array) -> tuple[Array, Array]:
         mean = _mean(scores)
         log_factorial = beside(gammaln(to_host(target) + 1), target)
