@@ -8,6 +8,7 @@ Words on the command line select rows of the result, such as "logistic" or "pand
 import tempfile
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import joblib
@@ -40,8 +41,7 @@ MODELS = {  # ours, the peer for the same result, and the point estimate
     "LDA with no prior": (lb.DiscriminantAnalysis(prior=None), LinearDiscriminantAnalysis("lsqr"), None),
     "QDA": (lb.DiscriminantAnalysis("per_class"), QuadraticDiscriminantAnalysis(solver="eigen", shrinkage=0.01), None),
 }
-SHAPES = [(rows, width, 2) for rows in (100, 10_000) for width in (3, 300, 2000)]
-SHAPES += [(10_000, 3, 30), (10_000, 300, 30), (3_000_000, 3, 2), (3_000_000, 3, 30)]
+SHAPES = [*product((100, 10_000), (3, 300, 2000), (2, 30)), (3_000_000, 3, 2), (3_000_000, 3, 30)]
 MOST_CELLS = 3_000_000  # in the result of a method that gives many numbers a row
 
 
@@ -69,7 +69,9 @@ def target(name, X, classes):
     X = X * min(1, (30 / X.shape[1]) ** 0.5)
     if name == "Poisson":
         return np.random.default_rng(2).poisson(np.exp(X[:, 0] / 2))
-    return labels(X, classes) + X[:, 0] if name == "linear" else labels(X, classes)
+    y = labels(X, classes)
+    y[: 3 * classes] = np.arange(3 * classes) % classes  # so that three folds see every class
+    return y + X[:, 0] if name == "linear" else y
 
 
 def fit_and_predict(title, ours, peer, label, X, y):
@@ -139,7 +141,9 @@ if __name__ == "__main__":
     for rows, width, classes in SHAPES[:1] if SMOKE else SHAPES:
         X = columns(rows, width)
         for name, (ours, *_) in MODELS.items():
-            if hasattr(ours, "predict_proba") and not (name == "QDA" and width * classes > 5000):
+            if name == "QDA" and classes > 2 and (width > 300 or rows < 1000):
+                continue  # past our limit on entries, or scikit-learn's on rows a class
+            if hasattr(ours, "predict_proba"):
                 compare(name, "array", X, target(name, X, classes), f"{rows:,} × {width:,}, {classes} classes")
             elif classes == 2:
                 compare(name, "array", X, target(name, X, classes), f"{rows:,} × {width:,}")

@@ -57,13 +57,32 @@ def norms(upper: Array, dense: Array) -> Array:
 def forms(matrices: Array, dense: Array) -> Array:
     """xᵀ M x for each symmetric M and each row x."""
     xp, (size, rows) = namespace(dense), dense.shape
-    if xp is not np or size > 4 * len(matrices) - 4:
-        return xp.stack([_column_dots(_product(beside(m, dense), dense), dense) for m in matrices])
-    # Many matrices: the products of pairs of features serve them all.
-    first, second = pairs(size)
+    if xp is not np:
+        return xp.stack([_column_dots(beside(matrix, dense) @ dense, dense) for matrix in matrices])
+    if rows < 16 or size * len(matrices) < 50:
+        return _column_dots(matrices @ dense, dense)
+    return (_paired_forms if len(matrices) > 2 * size else _banded_forms)(matrices, np.ascontiguousarray(dense))
+
+
+def _paired_forms(matrices: Array, dense: Array) -> Array:
+    """The products of pairs of features serve all the matrices."""
+    first, second = pairs(len(dense))
     packed, step = matrices[:, first, second] * (2 - (first == second)), max(32, 2 * _TILE // len(first))
-    parts = (np.ascontiguousarray(dense[:, at : at + step]) for at in range(0, rows, step))
-    return np.concatenate([(x[first] * x[second]).T @ packed.T for x in parts]).T
+    parts = (dense[:, at : at + step] for at in range(0, dense.shape[1], step))
+    return np.hstack([packed @ (x[first] * x[second]) for x in parts])
+
+
+def _banded_forms(matrices: Array, dense: Array) -> Array:
+    """One product a band of features takes that band of every matrix, from the diagonal on."""
+    (count, size, _), rows = matrices.shape, dense.shape[1]
+    band, forms = max(8, size // 8 // count), np.zeros((count, rows))
+    step = max(256, 2 * _TILE // (band * count))
+    for j in range(0, size, band):
+        doubled = (matrices[:, j : j + band, j:] * np.where(np.arange(size - j) < band, 1, 2)).reshape(-1, size - j)
+        for first in range(0, rows, step):
+            x = dense[j:, first : first + step]
+            forms[:, first : first + step] += _column_dots((doubled @ x).reshape(count, -1, x.shape[1]), x[:band])
+    return forms
 
 
 def grams(weights: Array | None, dense: Array) -> Array:
@@ -109,4 +128,4 @@ def _product(matrix: Array, dense: Array) -> Array:
 
 def _column_dots(left: Array, right: Array) -> Array:
     xp = namespace(left)
-    return np.einsum("ji,ji->i", left, right) if xp is np else xp.sum(left * right, axis=0)
+    return np.einsum("...ji,ji->...i", left, right) if xp is np else xp.sum(left * right, axis=-2)

@@ -89,7 +89,7 @@ def sparse_sums(starts: Array, columns: Array, values: Array, weight: Array, sum
                 sums[j, 5] += w
 
 
-@kernel
+@kernel(exact=True)  # keeps the loop scalar: vector gathers gain nothing on long rows, and lose on short ones
 def add_products(starts: Array, columns: Array, values: Array, coef: Array, squared: bool, out: Array) -> None:
     """out += coef Xᵀ, or coef (X²)ᵀ."""
     for k in range(len(coef)):

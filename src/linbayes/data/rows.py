@@ -33,7 +33,8 @@ class Rows:
 
     def scores(self, coef: Array) -> Array:
         """coef Xᵀ."""
-        scores = self.beside(coef[:, self.dense_at]) @ self.dense
+        own = self.beside(coef[:, self.dense_at])
+        scores = own * self.dense if own.shape[1] == 1 else own @ self.dense  # NumPy is slow to multiply by 1 × 1
         if self.sparse is not None:
             _kernels().add_products(*self._csr, np.ascontiguousarray(coef[:, self.sparse_at]), False, scores)
         return scores

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.special import gammaln
 
 from linbayes.core.errors import IdentifiabilityError, listed
@@ -41,10 +43,9 @@ class Covariance:
     @classmethod
     def posterior(cls, products: Array, freedom: float, guess: Covariance | None = None) -> Covariance:
         """The mean under an inverse-Wishart prior whose own mean is `guess`, or the identity."""
-        relative = products if guess is None else guess.whitener.T @ products @ guess.whitener
-        imagined = _strength(np.maximum(interruptibly(np.linalg.eigvalsh, relative), 0), freedom)
-        total = products + imagined * (np.eye(len(products)) if guess is None else guess.matrix)
-        return cls(total / (freedom + imagined), freedom + imagined, imagined)
+        mean = np.eye(len(products)) if guess is None else guess.matrix
+        imagined = _strength(products, freedom, mean)
+        return cls((products + imagined * mean) / (freedom + imagined), freedom + imagined, imagined)
 
     @cached_property
     def whitener(self) -> Array:
@@ -52,14 +53,25 @@ class Covariance:
         return inverse_factor(self.matrix)
 
 
-def _strength(eigenvalues: Array, freedom: float) -> float:
-    """The prior's worth, from one row to one a column, that has the most marginal likelihood."""
-    width = len(eigenvalues)
-    m = _STRENGTHS[max(width, 1) >= _STRENGTHS, None]
-    before = (m + width + 1) / 2
-    after, steps = before + freedom / 2, np.arange(width) / 2
-    terms = gammaln(after - steps) - gammaln(before - steps) + before * np.log(m) - after * np.log(m + eigenvalues)
-    return float(m[terms.sum(axis=1).argmax(), 0])
+def _strength(products: Array, freedom: float, guess: Array) -> float:
+    """The prior's worth, from one row to one a column, at which the marginal likelihood stops rising."""
+    width = len(products)
+    worths, steps = _STRENGTHS[max(width, 1) >= _STRENGTHS], np.arange(width) / 2
+    of_guess = _log_det(guess.copy())
+
+    @cache
+    def evidence(at: int) -> float:
+        before = (worths[at] + width + 1) / 2
+        after = before + freedom / 2
+        volumes = before * (width * np.log(worths[at]) + of_guess) - after * _log_det(products + worths[at] * guess)
+        return float((gammaln(after - steps) - gammaln(before - steps)).sum() + volumes)
+
+    return float(worths[bisect_left(range(len(worths) - 1), True, key=lambda at: evidence(at + 1) <= evidence(at))])
+
+
+def _log_det(matrix: Array) -> float:
+    """Spoils the matrix."""
+    return 2 * float(np.log(np.diag(lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)[0])).sum())
 
 
 def completed(products: Array, pairs: Array, rows: float) -> Array:
