@@ -4,11 +4,11 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 import linbayes as lb
 from linbayes.core.products import pairs
-from linbayes.inference import sigmoid, softmax_average
+from linbayes.inference import independent_logits, sigmoid, softmax_average
 from linbayes.inference.likelihoods.bernoulli import Bernoulli
 from linbayes.inference.likelihoods.gaussian import SquaredError
 from linbayes.inference.likelihoods.poisson import Poisson
@@ -39,6 +39,23 @@ def test_softmax_average_against_monte_carlo(classes):
         exact = softmax(basis @ (mean[:, None] + root @ np.hstack([noise, -noise])), axis=0).mean(axis=1)
         logs = softmax_average.log_average(mean[:, None], (root @ root.T)[pairs(classes - 1)][:, None], basis)
         assert_allclose(np.exp(logs[0]), exact, atol=5e-3)
+
+
+@pytest.mark.parametrize("classes", [3, 30, 300])
+def test_independent_logits_against_monte_carlo(classes):
+    random = np.random.default_rng(classes)
+    noise = random.normal(size=(classes, 250_000 if classes == 3 else 1_500_000 // classes))
+    for variance in (0.05, 1.0, 9.0, 1e4):
+        logits = random.normal(size=classes) * np.sqrt(variance + 1) / 2
+        logits[0] += 2 * np.sqrt(variance + 1)
+        draws = softmax(logits[:, None] + np.sqrt(variance) * np.hstack([noise, -noise]), axis=0)
+        logs = independent_logits.log_average(logits[None], np.array([variance]))
+        assert_allclose(np.exp(logs[0]), draws.mean(axis=1), atol=2e-3 + 1 / np.sqrt(noise.shape[1]))
+
+
+def test_independent_logits_with_no_variance_give_the_softmax_however_far_apart():
+    logits = np.array([[0.3, -1.0, -30.0, -2000.0]])
+    assert_allclose(independent_logits.log_average(logits, np.zeros(1)), log_softmax(logits, axis=1), rtol=1e-6)
 
 
 @pytest.mark.parametrize("likelihood", [Bernoulli(), Softmax(4), Poisson()])

@@ -107,9 +107,13 @@ class Gaussian:
 
 def tail(level: float) -> float:
     """The probability on each side of a central interval."""
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise InputError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+    check_probability("level", level)
     return (1 - level) / 2
+
+
+def check_probability(name: str, value: float) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.95; got {value!r}.")
 
 
 def inverse_factor(matrix: Array) -> Array:

@@ -49,13 +49,10 @@ def whitened(draws: Array, weights: Array | None = None) -> Array:
     return draws @ (vectors / np.sqrt(values)) @ vectors.T
 
 
-def tiers(variance: Array, rules: list[tuple[float, Rule]]) -> Iterator[tuple[Array, Rule]]:
-    """Rows in cache-sized groups, each with the first rule whose limit their variance is within."""
-    tier = np.searchsorted([limit for limit, _ in rules[:-1]], variance)
-    for index, (_, rule) in enumerate(rules):
-        rows, step = np.flatnonzero(tier == index), max(1, _TILE // rule[0].size)
-        for first in range(0, len(rows), step):
-            yield rows[first : first + step], rule
+def tiles(rows: Array, cells: int) -> Iterator[Array]:
+    """Rows of so many cells each, in groups that fit the cache."""
+    step = max(1, _TILE // cells)
+    return (rows[first : first + step] for first in range(0, len(rows), step))
 
 
 def cholesky(matrices: Array) -> Array:

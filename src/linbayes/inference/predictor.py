@@ -12,7 +12,7 @@ import numpy as np
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
 from linbayes.core.gaussian import Gaussian
-from linbayes.core.products import by_pair, pair_index, pairs, unpacked
+from linbayes.core.products import by_pair, pairs, unpacked
 from linbayes.core.records import check_shapes
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -58,10 +58,11 @@ class Predictor:
 
     @cached_property
     def cov(self) -> Array:
-        """(pairs of scores, features, features); or, if diagonal, (scores, features)."""
+        """(pairs of scores, features, features); or, if diagonal, (1, features), which all the scores share."""
         design, (first, second) = self.design, pairs(self.scores)
         if self.gaussian.is_diagonal:
-            return design.extend(self.gaussian.factor.reshape(self.scores, -1) ** 2, 2) + self.unseen_variance
+            variances = design.extend(self.gaussian.factor.reshape(self.scores, -1) ** 2, 2) + self.unseen_variance
+            return variances.mean(axis=0, keepdims=True)
         cov = design.extend(design.extend(by_pair(self.gaussian.cov, self.scores)).mT)
         each = np.arange(cov.shape[1])
         cov[np.flatnonzero(first == second)[:, None], each, each] += self.unseen_variance
@@ -92,6 +93,11 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "quick"}
 
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether a row's scores are independent Gaussians with one variance."""
+        return self.draws is None and (self.scores == 1 or self.gaussian.is_diagonal)
+
     def rows(self, block: Block) -> Rows:
         return self.design.rows(block, extended=True)
 
@@ -101,22 +107,25 @@ class Predictor:
 
     def marginal(self, block: Block) -> tuple[Array, Array]:
         """The mean and variance of a single score."""
+        [mean], variance = self.marginals(block)
+        return mean, variance
+
+    def marginals(self, block: Block) -> tuple[Array, Array]:
+        """The means, (scores, rows), and the variance, of scores that share one."""
         rows = self.rows(block)
         if self.gaussian.is_diagonal or rows.sparse is not None or self.design.factors:
             variance = np.maximum(to_host(rows.forms(self.cov))[0], 0)
         else:  # by the factor, whose squares cannot cancel
             variance = to_host(rows.norms(self.columns))
-        return to_host(rows.predictor(self.coef))[0], _finite(variance, block)
+        return to_host(rows.predictor(self.coef)), _finite(variance, block)
 
     def joint(self, block: Block) -> tuple[Array, Array]:
         """Means (scores, rows), and covariances (pairs of scores, rows)."""
+        if self.scores == 1 or self.gaussian.is_diagonal:
+            mean, variance = self.marginals(block)
+            return mean, np.outer(np.equal(*pairs(self.scores)), variance)
         rows = self.rows(block)
-        mean, forms = to_host(rows.predictor(self.coef)), _finite(to_host(rows.forms(self.cov)), block)
-        if not self.gaussian.is_diagonal:
-            return mean, forms
-        cov = np.zeros((len(pairs(self.scores)[0]), len(block)))
-        cov[np.diag(pair_index(self.scores))] = forms
-        return mean, cov
+        return to_host(rows.predictor(self.coef)), _finite(to_host(rows.forms(self.cov)), block)
 
     @cached_property
     def directions(self) -> Array:

@@ -6,7 +6,7 @@ from scipy.special import log_softmax, ndtri
 from linbayes.core.products import pair_index
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
-from linbayes.inference import draws, softmax_average
+from linbayes.inference import draws, independent_logits, softmax_average
 from linbayes.inference.predictor import Predictor
 
 
@@ -17,35 +17,40 @@ def logits_of(basis: Array) -> Array:
 
 def probabilities(predictor: Predictor, basis: Array, block: Block, logs: bool) -> Array:
     """(rows, classes). Under a flat prior they are those at the estimate, as in R."""
-    if len(parts := _parts(block, predictor)) > 1:
-        return np.concatenate([probabilities(predictor, basis, part, logs) for part in parts])
     if predictor.design.baseline:
         result = log_softmax(logits_of(basis) @ predictor.mean(block), axis=0).T
-        return result if logs else np.exp(result)
-    if len(basis) == 1:
-        from linbayes.inference.sigmoid import average
-
-        mean, variance = predictor.marginal(block)
-        result = average(mean, variance, logs)
+    elif predictor.is_isotropic and len(basis) == 1:
+        return _sigmoid_average(*predictor.marginal(block), logs)
+    elif predictor.is_isotropic:
+        mean, variance = predictor.marginals(block)
+        result = independent_logits.log_average(mean.T @ basis.T, variance)
     else:
-        mean, cov = predictor.joint(block)
-        result, variance = (
-            softmax_average.log_average(mean, cov, basis),
-            cov[np.diag(pair_index(len(mean)))].sum(axis=0),
-        )
-        result = result if logs else np.exp(result)
-    if predictor.draws is not None:
-        gaussian = np.exp(result) if logs else result
-        at = np.flatnonzero((variance > draws.LEAST_VARIANCE) & (gaussian.max(axis=1) < 1 - draws.LEAST_DOUBT))
-        if len(at):
-            own = result[at] if logs else np.log(np.maximum(result[at], 1e-300))
-            mean, root = predictor.drawn(block.take(at))
-            drawn = softmax_average.log_average_over(
-                mean @ logits_of(basis).T, logits_of(basis) @ root, predictor.draws.nodes
-            )
-            mixed = np.logaddexp(own + np.log(draws.GAUSSIAN_SHARE), drawn + np.log1p(-draws.GAUSSIAN_SHARE))
-            result[at] = mixed if logs else np.exp(mixed)
-    return result
+        result = np.concatenate([_log_average(predictor, basis, part) for part in _parts(block, predictor)])
+    return result if logs else np.exp(result)
+
+
+def _log_average(predictor: Predictor, basis: Array, block: Block) -> Array:
+    """Over the Gaussian, and then over the sampler's draws, if there are any, for the rows in doubt."""
+    mean, cov = predictor.joint(block)
+    variance = cov[np.diag(pair_index(len(mean)))].sum(axis=0)
+    if len(basis) == 1:
+        logs = _sigmoid_average(mean[0], variance, True)
+    else:
+        logs = softmax_average.log_average(mean, cov, basis)
+    if predictor.draws is None:
+        return logs
+    in_doubt = (variance > draws.LEAST_VARIANCE) & (logs.max(axis=1) < np.log1p(-draws.LEAST_DOUBT))
+    if len(at := np.flatnonzero(in_doubt)):
+        (mean, root), to_logits = predictor.drawn(block.take(at)), logits_of(basis)
+        drawn = softmax_average.log_average_over(mean @ to_logits.T, to_logits @ root, predictor.draws.nodes)
+        logs[at] = np.logaddexp(logs[at] + np.log(draws.GAUSSIAN_SHARE), drawn + np.log1p(-draws.GAUSSIAN_SHARE))
+    return logs
+
+
+def _sigmoid_average(mean: Array, variance: Array, logs: bool) -> Array:
+    from linbayes.inference.sigmoid import average
+
+    return average(mean, variance, logs)
 
 
 def quantiles(predictor: Predictor, basis: Array, levels: list[float], block: Block) -> Array:

@@ -14,7 +14,7 @@ from linbayes.inference.problem import Approximation, Expansion, Problem
 from linbayes.inference.propagation import Propagated, propagate, with_corrected_mean
 from linbayes.inference.sampling import Worst
 from linbayes.inference.scales import Prior
-from linbayes.inference.sites import rules
+from linbayes.inference.sites import fewest_points
 from linbayes.inference.skew import Shape, standardised
 
 _MOST_SKEW = 0.15  # moves the end of a 95% interval by 0.07 sd
@@ -42,7 +42,7 @@ def refined(
         if typical > _FIRST_ORDER_VARIANCE:
             return _gaussian(laplace, f"Laplace, whose means may be off, {verdict}")
         return _gaussian(with_corrected_mean(problem, prior, laplace), f"Laplace with a corrected mean, {verdict}")
-    is_small = problem.count * rules(scores)[0][1][0].size < _FEW_NODES
+    is_small = problem.count * scores * fewest_points(scores) < _FEW_NODES
     if not is_small and skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
         return _gaussian(with_corrected_mean(problem, prior, laplace), _CORRECTED)
     result = propagate(problem, prior, laplace, 0.0 if is_small else scores * float(np.clip(2 * typical, 0.01, 0.1)))

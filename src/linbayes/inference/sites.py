@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ import numpy as np
 
 from linbayes.core.arrays import to_host
 from linbayes.core.gaussian import Gaussian
+from linbayes.core.pool import in_parallel
 from linbayes.core.products import by_pair, pairs, unpacked
 from linbayes.core.summary import Quadratic
 from linbayes.core.typing import Array
@@ -54,11 +55,26 @@ class Scores:
 class Tilted(NamedTuple):
     """For some rows, the posterior with the row's site replaced by its likelihood, on whitened nodes."""
 
-    at: Array
-    rule: cubature.Rule
+    grid: Grid
     loss: Array  # (points, rows)
     chances: Array  # (points, rows)
     log_mass: Array
+
+    def moments(self) -> tuple[Array, Array]:
+        """Means (rows, scores) and raw second moments (rows, pairs)."""
+        both = (self.grid.monomials @ self.chances).T
+        return both[:, : len(self.grid.nodes)], both[:, len(self.grid.nodes) :]
+
+
+class Grid(NamedTuple):
+    nodes: Array
+    weights: Array
+    monomials: Array  # each coordinate, and then each product of two
+
+    @classmethod
+    def of(cls, rule: cubature.Rule) -> Grid:
+        (nodes, weights), (first, second) = rule, pairs(len(rule[0]))
+        return cls(nodes, weights, np.vstack([nodes, nodes[first] * nodes[second]]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,31 +132,42 @@ class Sites:
         value, slope, curvature = (rows.beside(np.ascontiguousarray(a.T)) for a in (self.value, self.slope, packed))
         return quadratic_of(rows, value, slope, rows.hessian(curvature))
 
-    def tilted(self, likelihood: Likelihood, root: Array) -> Iterator[Tilted]:
-        """`centre` and `root` are the mean and the Cholesky factor of each row's scores."""
-        target, power = to_host(self.block.target), self.power
-        terms = np.hstack(
-            [_times(root.mT, self.slope), _product(root.mT, self.precision, root).reshape(len(self), -1) / 2]
-        )
-        for at, (nodes, weights) in cubature.tiers(np.einsum("nab,nab->n", root, root), rules(root.shape[1])):
-            loss = likelihood.loss(cubature.spread_out(self.centre[at], root[at], nodes), target[at])
-            log_ratio = (_monomials(nodes).T @ terms[at].T - loss) * power[at]
+    def tilted(self, likelihood: Likelihood, root: Array, measure: Callable[[Tilted], list[Array]]) -> list[Array]:
+        """Each of `measure`'s arrays, for all rows. `centre` and `root` are the scores' mean and Cholesky factor."""
+        target, power, (first, second) = to_host(self.block.target), self.power, pairs(root.shape[1])
+        bends = _product(root.mT, self.precision, root)[:, first, second] / (1 + (first == second))
+        terms = np.hstack([_times(root.mT, self.slope), bends])
+
+        def of_some(tier: tuple[Array, Grid]) -> list[Array]:
+            at, grid = tier
+            parts = cubature.tiles(at, grid.nodes.size)
+            loss = np.hstack(
+                [likelihood.loss(cubature.spread_out(self.centre[p], root[p], grid.nodes), target[p]) for p in parts]
+            )
+            log_ratio = (grid.monomials.T @ terms[at].T - loss) * power[at]
             log_ratio -= (peak := log_ratio.max(axis=0))
-            chances = np.exp(log_ratio) * weights[:, None]
+            chances = np.exp(log_ratio) * grid.weights[:, None]
             chances /= (mass := chances.sum(axis=0))
-            yield Tilted(at, (nodes, weights), loss, chances, peak + np.log(mass))
+            return [at, *measure(Tilted(grid, loss, chances, peak + np.log(mass)))]
+
+        tiers = _tiers(np.einsum("nab,nab->n", root, root), root.shape[1])
+        at, *found = map(np.concatenate, zip(*(map if len(first) == 1 else in_parallel)(of_some, tiers), strict=True))
+        order = np.argsort(at, kind="stable")
+        return [each[order] for each in found]
 
     def updated(self, likelihood: Likelihood, root: Array, damping: float) -> Sites:
         """Each site moves to give the posterior the tilted distribution's mean and covariance."""
-        count, scores = self.centre.shape
-        moments, log_mass, misfit = np.empty((count, scores + scores**2)), np.empty(count), np.empty(count)
-        for tilted in self.tilted(likelihood, root):
-            nodes, weights = tilted.rule
-            moments[tilted.at] = (_monomials(nodes) @ tilted.chances).T
-            log_mass[tilted.at] = tilted.log_mass
-            misfit[tilted.at] = abs(tilted.chances - weights[:, None]).sum(axis=0) ** 2
-        mean, power = moments[:, :scores], self.power
-        spread = moments[:, scores:].reshape(root.shape) - mean[:, None] * mean[..., None]
+
+        def measure(tilted: Tilted) -> list[Array]:
+            misfit = abs(tilted.chances - tilted.grid.weights[:, None]).sum(axis=0) ** 2
+            return [*tilted.moments(), tilted.log_mass, misfit]
+
+        (mean, second, log_mass, misfit), power, scores = (
+            self.tilted(likelihood, root, measure),
+            self.power,
+            root.shape[1],
+        )
+        spread = unpacked(second.T) - mean[:, None] * mean[..., None]
         spread_root = cubature.cholesky(spread)
         sharpness, unwhiten = cubature.inverse(_product(spread_root, spread_root.mT)), cubature.inverse(root)
         pull, rate = _times(sharpness, mean), damping / power
@@ -153,25 +180,26 @@ class Sites:
 
 
 @cache
-def rules(scores: int) -> list[tuple[float, cubature.Rule]]:
-    """By a row's total variance: the wider its scores, the sharper its likelihood looks."""
+def grids(scores: int) -> dict[float, Grid]:
+    """By a row's greatest total variance: the wider its scores, the sharper its likelihood looks."""
     if scores == 1:
-        return [
-            (0.3, cubature.hermite(7)),
-            (2, cubature.hermite(14)),
-            (36, cubature.trapezoid(57)),
-            (np.inf, cubature.trapezoid(281)),
-        ]
-    least = max(64, 1 << (4 * scores**2 - 1).bit_length())
-    return [
-        (1, cubature.sobol(scores, least)),
-        (np.inf, cubature.sobol(scores, max(512, 2 * least), 1 + 0.7 / scores**0.5)),
-    ]
+        rules = cubature.hermite(7), cubature.hermite(14), cubature.trapezoid(57), cubature.trapezoid(281)
+        return dict(zip((0.3, 2, 36, np.inf), map(Grid.of, rules), strict=True))
+    least = fewest_points(scores)
+    wide = cubature.sobol(scores, max(512, 2 * least), 1 + 0.7 / scores**0.5)
+    return {1: Grid.of(cubature.sobol(scores, least)), np.inf: Grid.of(wide)}
 
 
-def _monomials(nodes: Array) -> Array:
-    """Each coordinate, and then each product of two."""
-    return np.vstack([nodes, (nodes[:, None] * nodes).reshape(len(nodes) ** 2, -1)])
+def fewest_points(scores: int) -> int:
+    return 7 if scores == 1 else max(64, 1 << (4 * scores**2 - 1).bit_length())
+
+
+def _tiers(variance: Array, scores: int) -> Iterator[tuple[Array, Grid]]:
+    """Rows in groups, each with the first grid whose limit their variance is within."""
+    tier = np.searchsorted(list(grids(scores))[:-1], variance)
+    for index, grid in enumerate(grids(scores).values()):
+        for rows in cubature.tiles(np.flatnonzero(tier == index), len(grid.weights)):
+            yield rows, grid
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

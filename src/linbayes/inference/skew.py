@@ -10,6 +10,7 @@ import numpy as np
 
 from linbayes.core.arrays import to_host
 from linbayes.core.gaussian import Gaussian
+from linbayes.core.products import pairs
 from linbayes.core.typing import Array
 from linbayes.data.design import Design
 from linbayes.data.rows import Rows
@@ -17,7 +18,7 @@ from linbayes.inference import cubature, sampling
 from linbayes.inference.draws import Draws
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.posterior import Reporting
-from linbayes.inference.sites import Scores, Sites
+from linbayes.inference.sites import Scores, Sites, Tilted
 
 _SHIFT_OF_NOISE = (0.025, 0.05)  # sds
 
@@ -69,35 +70,25 @@ class Shape:
         """Each row adds its tilted third cumulant, regressed on the coefficient in question."""
         rows = self.design.rows(sites.block)
         mean, root = self.marginals.moments(rows)
-        count, scores = mean.shape
-        third, gaps = np.empty((count, scores, scores**2)), np.zeros(count)
-        for tilted in sites.moved(mean).tilted(self.likelihood, root):
-            nodes, weights = tilted.rule
-            squares = (nodes[:, None] * nodes).reshape(scores**2, -1)
-            first, second = (nodes @ tilted.chances).T, (squares @ tilted.chances).T
-            raw = (tilted.chances.T[:, None] * nodes).reshape(-1, len(weights)) @ squares.T
-            spread = 3 * second - 2 * (first[:, None] * first[..., None]).reshape(second.shape)
-            # Only the symmetric part of this will count.
-            third[tilted.at] = raw.reshape(len(first), scores, -1) - first[..., None] * spread[:, None]
-            gaps[tilted.at] = np.einsum("gn,gn->n", tilted.chances - weights[:, None], np.exp(-tilted.loss))
+        third, gaps = sites.moved(mean).tilted(self.likelihood, root, _third_and_gap)
         third *= (sites.weight / sites.power)[:, None, None]
-        return FirstOrder(
-            self._regressed(rows, third, cubature.inverse(root)), abs(gaps[sites.weight > 0]).max(initial=0)
-        )
+        gap = abs(gaps[sites.weight > 0]).max(initial=0)
+        return FirstOrder(self._regressed(rows, third, cubature.inverse(root)), gap)
 
     def _regressed(self, rows: Rows, third: Array, unwhiten: Array) -> Array:
-        count, scores, _ = third.shape
-        cumulants, step = [], max(1, (1 << 17) // (count * scores**2))
-        for first in range(0, self.links.shape[1], step):
-            some = self.links[:, first : first + step].reshape(-1, rows.size)
-            shared = to_host(rows.scores(some)).reshape(scores, -1, count)
+        (count, scores, _), (first, second) = third.shape, pairs(third.shape[1])
+        third = third * (2 - (first == second))
+
+        def of_some(coefficients: Array) -> Array:
+            shared = to_host(rows.scores(self.links[:, coefficients].reshape(-1, rows.size))).reshape(scores, -1, count)
             if scores == 1:
-                cumulants.append((shared[0] * shared[0] * shared[0]) @ (third * unwhiten**3).ravel())
-            else:
-                slopes = unwhiten @ shared.transpose(2, 0, 1)
-                squares = (slopes[:, None] * slopes[:, :, None]).reshape(count, scores**2, -1)
-                cumulants.append(np.einsum("nkc,nkc->c", third @ squares, slopes))
-        return np.concatenate(cumulants)
+                return (shared[0] * shared[0] * shared[0]) @ (third * unwhiten**3).ravel()
+            slopes = unwhiten @ shared.transpose(2, 0, 1)
+            parts = ((third[at], slopes[at]) for at in cubature.tiles(np.arange(count), len(first) * len(coefficients)))
+            return sum(np.einsum("nkc,nkc->c", own @ (s[:, first] * s[:, second]), s) for own, s in parts)
+
+        each = np.arange(self.links.shape[1])
+        return np.concatenate([of_some(some) for some in np.array_split(each, -(-len(each) // 64))])
 
     def sampled(self, worst: sampling.Worst) -> Sampled:
         sites, factor = worst.bulk(), self.gaussian.factor
@@ -112,6 +103,15 @@ class Shape:
         gaussian = Gaussian(self.gaussian.mean + factor @ (directions @ shift), factor @ stretch)
         variance = self.variance + (along * (excess @ along)).sum(axis=0)
         return Sampled(gaussian, variance, cubes / len(points) - self.first_order(sites).third, draws)
+
+
+def _third_and_gap(tilted: Tilted) -> list[Array]:
+    """Third cumulants (rows, scores, pairs), of which only the symmetric part will count, and `FirstOrder.gap`."""
+    (nodes, weights, monomials), (mean, second) = tilted.grid, tilted.moments()
+    raw = (tilted.chances.T[:, None] * nodes).reshape(-1, len(weights)) @ monomials[len(nodes) :].T
+    spread = 3 * second - 2 * np.multiply(*(mean[:, each] for each in pairs(len(nodes))))
+    third = raw.reshape(*mean.shape, -1) - mean[..., None] * spread[:, None]
+    return [third, np.einsum("gn,gn->n", tilted.chances - weights[:, None], np.exp(-tilted.loss))]
 
 
 def standardised(cumulant: Array, variance: Array, order: int) -> Array:

@@ -46,8 +46,7 @@ def log_average(mean: Array, cov: Array, basis: Array) -> Array:
 
 def log_average_over(logits: Array, root: Array, nodes: Array) -> Array:
     """The same for logits (rows, classes) + root · node, with each node equally likely."""
-    step = max(1, (1 << 16) // (logits.shape[1] * nodes.shape[1]))
-    parts = (slice(first, first + step) for first in range(0, len(logits), step))
+    parts = cubature.tiles(np.arange(len(logits)), logits.shape[1] * nodes.shape[1])
     return np.concatenate([_log_mean_softmax(logits[at], _noise(root[at], nodes)) for at in parts])
 
 
@@ -55,7 +54,8 @@ def quantiles(mean: Array, cov: Array, basis: Array, levels: list[float]) -> Arr
     """Of each class's probability: (rows, classes, levels)."""
     logits, root = (basis @ mean).T, basis @ cubature.cholesky(unpacked(cov))
     out = np.empty((*logits.shape, len(levels)))
-    for at, (nodes, _) in cubature.tiers(np.zeros(len(logits)), [(np.inf, cubature.sobol(len(mean), 2048))]):
+    nodes, _ = cubature.sobol(len(mean), 2048)
+    for at in cubature.tiles(np.arange(len(logits)), nodes.size):
         ranked = np.sort(softmax(logits[at, :, None] + _noise(root[at], nodes), axis=1))
         out[at] = ranked[..., (np.array(levels) * ranked.shape[-1]).astype(int)]
     return out

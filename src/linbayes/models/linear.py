@@ -12,7 +12,7 @@ from sklearn.base import RegressorMixin, clone
 
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
-from linbayes.core.gaussian import tail
+from linbayes.core.gaussian import check_probability, tail
 from linbayes.core.pool import serial_blas
 from linbayes.core.summary import add
 from linbayes.core.typing import Array, Data
@@ -20,7 +20,6 @@ from linbayes.data.block import Block
 from linbayes.data.design import Design
 from linbayes.data.moments import Survey, measure
 from linbayes.data.source import Source, in_memory
-from linbayes.data.targets import read_quantities
 from linbayes.inference import compensated, evidence, roots, wide_linear
 from linbayes.inference.conjugate import Conjugate
 from linbayes.inference.likelihoods.gaussian import SquaredError
@@ -95,8 +94,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
 
     def predict_quantile(self, X: Data, q: float) -> Array:
         """The value that a new observation stays below with probability q."""
-        if not 0 < q < 1:
-            raise InputError(f"q must lie between 0 and 1; got {q!r}.")
+        check_probability("q", q)
         return self._over_rows(X, lambda block: self._quantiles(block, [q])[:, 0])
 
     def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Array, Array]:
@@ -107,9 +105,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     def predict_log_density(self, X: Data, y: Data) -> Array:
         """ln p(y | row) for each row, under the posterior predictive distribution."""
         mean, sd, share = np.asarray(to_host(self._over_rows(X, lambda block: np.array(self._predictive(block)).T))).T
-        truth = read_quantities(self._truth(X, y))
-        if len(truth) != len(mean):
-            raise InputError(f"X has {len(mean):,} rows and y has {len(truth):,}.")
+        truth = self._quantities(X, y, len(mean))
         return self._fitted.posterior.noise.log_density((truth - mean) / sd, share) - np.log(sd)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:

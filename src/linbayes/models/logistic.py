@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from linbayes.core.arrays import first_greatest
 from linbayes.core.errors import InputError, listed
 from linbayes.core.gaussian import tail
 from linbayes.core.typing import Array, Data
@@ -15,7 +16,7 @@ from linbayes.data.moments import Survey
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.likelihoods.bernoulli import Bernoulli
 from linbayes.inference.likelihoods.softmax import Softmax
-from linbayes.inference.probabilities import probabilities, quantiles
+from linbayes.inference.probabilities import logits_of, probabilities, quantiles
 from linbayes.models.base import Classifier
 from linbayes.models.generalised import Generalised
 from linbayes.models.regression import RegressionFit
@@ -86,10 +87,10 @@ class BayesianLogisticRegression(Classifier, Generalised):
         return probabilities(self._fitted.predictor, self._fitted.basis, block, logs=False)
 
     def _most_probable(self, block: Block) -> Array:
-        predictor = self._fitted.predictor
-        if predictor.scores > 1 or predictor.draws is not None:
-            return super()._most_probable(block)
-        return (predictor.mean(block)[0] > 0).view(np.uint8)  # a Gaussian's spread favours neither class
+        fit = self._fitted
+        if fit.predictor.is_isotropic or fit.design.baseline:  # the spread then favours no class
+            return first_greatest(np.dot(logits_of(fit.basis), fit.predictor.mean(block)))
+        return super()._most_probable(block)
 
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
         classes: Array = survey.census.schema.classes

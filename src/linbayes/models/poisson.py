@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import betaln, ndtri, xlogy
 from sklearn.base import RegressorMixin
 
+from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
-from linbayes.core.gaussian import tail
+from linbayes.core.gaussian import check_probability, tail
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.moments import Survey
@@ -54,20 +55,47 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
 
         return self._bounds(X, bounds, offset)
 
+    def predict_quantile(self, X: Data, q: float, offset: Data = None) -> Array:
+        """The least count that a new one stays within with probability q."""
+        from scipy.stats import nbinom
+
+        check_probability("q", q)
+        mean, shape = self._new_counts(X, offset)
+        return nbinom.ppf(q, shape, shape / (shape + mean))
+
+    def predict_log_density(self, X: Data, y: Data, offset: Data = None) -> Array:
+        """ln p(y | row) for each row, under the posterior predictive distribution."""
+        mean, shape = self._new_counts(X, offset)
+        counts = self._quantities(X, y, len(mean))
+        _refuse_negative(np.nanmin(counts, initial=0))
+        odds = xlogy(counts, mean / (shape + mean)) - shape * np.log1p(mean / shape)
+        return odds - betaln(shape, counts + 1) - np.log(shape + counts)
+
     def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
         """R², the share of the counts' variance that the predictions explain."""
         self._fitted.check_offset(offset)
         return self._score("r2_score", X, y, sample_weight, offset)
 
     def _predict_block(self, block: Block) -> Array:
+        return self._rate(block)[:, 0]
+
+    def _rate(self, block: Block) -> Array:
+        """Each row's expected count, and the variance of its logarithm."""
         mean, variance = self._fitted.predictor.marginal(block)
         # Beyond a variance of 1, the average would be that of the Gaussian's far tail, which counts rule out.
-        lift = 0 if self._fitted.design.baseline else np.minimum(variance, 1) / 2
-        return np.exp(np.minimum(mean + lift, 700))
+        variance = np.minimum(variance, 1)
+        lift = 0 if self._fitted.design.baseline else variance / 2
+        return np.array([np.exp(np.minimum(mean + lift, 700)), variance]).T
+
+    def _new_counts(self, X: Data, offset: Data) -> tuple[Array, Array]:
+        """The mean and shape of a negative binomial, whose gamma has the log-normal rate's spread."""
+        self._fitted.check_offset(offset)
+        mean, variance = np.asarray(to_host(self._over_rows(X, self._rate, offset))).T
+        return mean, 1 / np.expm1(np.maximum(variance, 1e-8))
 
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
-        if survey.target is not None and survey.target.low[0] < 0:
-            raise InputError(f"Counts cannot be negative, but the target holds {survey.target.low[0]:g}.")
+        assert survey.target is not None
+        _refuse_negative(survey.target.low[0])
         return Poisson()
 
     def _events(self, survey: Survey) -> float:
@@ -78,3 +106,8 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
         return tags
+
+
+def _refuse_negative(least: float) -> None:
+    if least < 0:
+        raise InputError(f"Counts cannot be negative, but the target holds {least:g}.")

@@ -25,6 +25,7 @@ from linbayes.data.moments import Survey
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
 from linbayes.data.source import Source
+from linbayes.data.targets import read_quantities
 from linbayes.inference.posterior import Coefficients, Posterior
 from linbayes.inference.predictor import Predictor
 from linbayes.inference.scales import check_prior, typical_steps
@@ -54,7 +55,9 @@ class RegressionFit:
 
     def check_offset(self, offset: Data) -> None:
         if self.has_offset and offset is None:
-            raise InputError("The model was fitted with an offset. Pass one here too.")
+            raise InputError(
+                "The model was fitted with an offset, so it needs one here too: use a method with offset=."
+            )
 
     @cached_property
     def coefficients(self) -> Coefficients:
@@ -203,6 +206,11 @@ class Regression(Estimator):
         """`function` gives lower and upper on a last axis."""
         both = self._over_rows(X, function, offset)
         return both[..., 0], both[..., 1]
+
+    def _quantities(self, X: Data, y: Data, rows: int) -> Array:
+        if len(truth := read_quantities(self._truth(X, y))) != rows:
+            raise InputError(f"X has {rows:,} rows and y has {len(truth):,}.")
+        return truth
 
     def _read(
         self, last: RegressionFit | None, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln, ndtr, xlogy
-from scipy.stats import nbinom, norm
+from scipy.stats import norm
 
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, LinbayesWarning, listed
@@ -18,7 +17,6 @@ from linbayes.data.schema import MISSING, UNSEEN, positions
 from linbayes.data.targets import read_labels, read_quantities
 from linbayes.decision.class_prior import probabilities_in_use
 from linbayes.decision.losses import QuantityLoss
-from linbayes.models.poisson import BayesianPoissonRegression
 from linbayes.report.rows import is_streamed, map_batches, split_target, target_of, warning_once
 
 
@@ -78,7 +76,7 @@ Forecast = ClassForecast | QuantityForecast
 def classifies(model: Any) -> bool:
     if hasattr(model, "predict_proba"):
         return True
-    if hasattr(model, "predict_log_density") or isinstance(model, BayesianPoissonRegression):
+    if hasattr(model, "predict_log_density"):
         return False
     raise InputError(
         f"{type(model).__name__} gives no predictive distribution. "
@@ -148,31 +146,10 @@ def _of_quantity(model: Any, X: Data, y: Data, level: float, loss: QuantityLoss 
     check_lengths(len(mean), truth)
     if np.isinf(truth).any():
         raise InputError(f"The target holds infinity in row {np.isinf(truth).argmax()}. Give it a number.")
-    filled = np.where(np.isnan(truth), mean, truth)
-    if isinstance(model, BayesianPoissonRegression):
-        spread = _of_counts(model, X, filled, mean, level)
-    else:
-        spread = *model.predict_interval(X, level), model.predict_log_density(X, filled)
-    action = mean if loss is None else loss.best_action(model, X)
-    return QuantityForecast(level, truth, mean, *(np.asarray(to_host(part)) for part in (*spread, action)))
-
-
-def _of_counts(model: Any, X: Data, truth: Array, mean: Array, level: float) -> tuple[Array, Array, Array]:
-    """Bounds and log density of a new count: a negative binomial, whose gamma has the log-normal rate's spread."""
-    if (truth < 0).any():
-        raise InputError(f"Counts cannot be negative, but the target holds {truth.min():g}.")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            if len(mean):
-                model.score(X, mean)  # which, unlike `predict`, insists on the offset of the fit
-    except InputError:
-        raise InputError("This model was fitted with an offset, which only its own score method takes.") from None
-    low, high = (np.log(np.asarray(to_host(end))) for end in model.predict_interval(X, 2 * ndtr(1) - 1))
-    shape = 1 / np.expm1((((high - low) / 2) ** 2).clip(1e-8, 1))  # `predict` too counts the variance up to 1
-    p = shape / (shape + mean)
-    log_density = xlogy(truth, mean / (shape + mean)) + shape * np.log(p) - betaln(shape, truth + 1)
-    lower, upper = nbinom.ppf([[tail(level)], [1 - tail(level)]], shape, p)
-    return lower, upper, log_density - np.log(shape + truth)
+    log_density = model.predict_log_density(X, np.where(np.isnan(truth), mean, truth))
+    lower, upper = (model.predict_quantile(X, q) for q in (tail(level), 1 - tail(level)))
+    parts = lower, upper, log_density, mean if loss is None else loss.best_action(model, X)
+    return QuantityForecast(level, truth, mean, *(np.asarray(to_host(part)) for part in parts))
 
 
 def check_lengths(rows: int, truth: Array) -> None:

@@ -13,7 +13,7 @@ from linbayes.core.errors import InputError, LimitError
 from linbayes.core.products import pair_index
 from linbayes.core.typing import Array
 from linbayes.data.design import Design
-from linbayes.inference import draws, sigmoid, softmax_average
+from linbayes.inference import draws, independent_logits, sigmoid, softmax_average
 from linbayes.inference.cubature import sobol
 from linbayes.inference.predictor import Predictor
 from linbayes.inference.probabilities import logits_of
@@ -45,8 +45,12 @@ def to_onnx(model: Any) -> Any:
     variance = ((cov @ basis.T) * basis.T).sum(1).op("Max", 0.0)
     if fit.design.baseline:
         proba = (mean @ logits_of(basis).T).op("Softmax", axis=1)
+    elif len(basis) == 1:
+        proba = _sigmoid_average(mean, variance)
+    elif fit.predictor.is_isotropic:
+        proba = _independent_average(scores, variance.take([0], 1) / float(basis[0] @ basis[0]))
     else:
-        proba = _softmax_average(mean, cov, basis) if len(basis) > 1 else _sigmoid_average(mean, variance)
+        proba = _softmax_average(mean, cov, basis)
     if fit.predictor.draws is not None:
         proba = _with_draws(proba, features, mean, cov, fit.predictor, logits_of(basis))
     outputs = {
@@ -141,6 +145,28 @@ def _softmax_average(mean: Value, cov: Value, basis: Array) -> Value:
         average = _average_over(mean.take(rows, 0), root.take(rows, 0), basis, sobol(basis.shape[1], points)[0])
         proba, floor = proba.op("ScatterND", rows.new_axis(1), average), float(limit)
     return proba
+
+
+def _independent_average(logits: Value, variance: Value) -> Value:
+    """As `inference.independent_logits` does it."""
+    edges, table = independent_logits.EDGES, logits.graph.op("Identity", independent_logits.log_hazards().ravel())
+    total, width = variance + independent_logits.GUMBEL_SD**2, len(independent_logits.PLACES)
+    places = ((logits.op("ReduceMax", [1]) - logits) / total.op("Sqrt")).new_axis(2) + edges
+    row, up = _cell((variance / total).new_axis(2), independent_logits.SHARES)
+    column, along = _cell(places, independent_logits.PLACES)
+    corners = [table.take(row * width + column + offset, 0) for offset in (0, 1, width, width + 1)]
+    low, high = (start + (end - start) * along for start, end in (corners[:2], corners[2:]))
+    hazards, fall = (low + (high - low) * up).op("Exp"), np.eye(len(edges)) - np.eye(len(edges), k=-1)
+    totals = hazards.sum(1)
+    rates = ((-totals).op("Exp") @ -fall + np.eye(len(edges))[-1]) / (totals @ fall).op("Max", 1e-300)
+    chances = (hazards @ fall * rates.new_axis(1)).sum(2)
+    return chances / chances.sum(1).new_axis(1)
+
+
+def _cell(values: Value, grid: Array) -> tuple[Value, Value]:
+    position = (values - grid[0]) / (grid[1] - grid[0])
+    cell = position.op("Min", len(grid) - 2.0).op("Floor")
+    return cell.op("Cast", to=onnx.TensorProto.INT64), position - cell
 
 
 def _with_draws(
