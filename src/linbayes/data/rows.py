@@ -130,6 +130,13 @@ class Rows:
         """All features as one dense (features, rows) array."""
         return self.dense if self.sparse is None else self._merged(self.dense.T, self.sparse.toarray()).T
 
+    def inner_products(self, variance: Array) -> Array:
+        """X diag(variance) Xᵀ, on the host."""
+        scaled = to_host(self.dense) * np.sqrt(variance[self.dense_at, None])
+        if self.sparse is None:
+            return scaled.T @ scaled
+        return scaled.T @ scaled + (self.sparse * variance[self.sparse_at] @ self.sparse.T).toarray()
+
     def cells(self) -> tuple[Array, Array, Array]:
         """The row, feature and value of each stored cell, on the host."""
         dense, features = to_host(self.dense), np.arange(self.size)

@@ -16,6 +16,7 @@ from linbayes.core.pool import interruptibly
 from linbayes.core.typing import Array
 from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
+from linbayes.inference.evidence import Moments
 from linbayes.inference.identifiability import refuse_aliasing
 from linbayes.inference.noise import Noise
 from linbayes.inference.posterior import Posterior
@@ -75,7 +76,7 @@ class Conjugate:
         self.log_volume = float(np.log(abs(np.diag(head))).sum())
         self.spectrum: _Spectrum | None = None
 
-    def moments(self, prior: Prior) -> tuple[Array, Array]:
+    def moments(self, prior: Prior) -> Moments:
         """The means and variances of the coefficients that have a proper prior."""
         spectrum = self._spectrum(prior)
         mixture, vectors = self._mixture(spectrum), spectrum.vectors
@@ -83,7 +84,7 @@ class Conjugate:
         mean[self.proper] = spectrum.sd * (mixture.mean @ vectors)
         spread = 1 - (1 - mixture.kept) @ vectors**2 + ((mixture.wander @ vectors) ** 2).sum(axis=0)
         variance[self.proper] = spectrum.sd**2 * spread
-        return mean, variance
+        return Moments(mean, variance)
 
     def posterior(self, prior: Prior) -> Posterior:
         spectrum = self._spectrum(prior)

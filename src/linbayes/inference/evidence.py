@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import wrightomega
@@ -11,32 +12,43 @@ from linbayes.data.design import Design
 from linbayes.data.moments import Survey
 from linbayes.inference.scales import HELD, WEAK, Prior
 
-Solver = Callable[[Prior], tuple[Array, Array]]  # the posterior's means and variances under a prior
-
-_SHARED_SPREAD = 1.0  # of ln(scale), about 0. Without a hyperprior, small tables drive the scale to zero
+_SHARED_SPREAD = 1.0  # of ln(scale). Without a hyperprior, small tables drive the scale to zero
 _COLUMN_SPREAD = 2.0  # of ln(a column's scale), about the shared one
+_USUAL_SCORE = 5.0  # the most sd that the hyperprior's centre gives a row's score
 _TOLERANCE = 0.01
 
 
-def first_guess(survey: Survey) -> float:
-    """ln(scale) that gives a row's score an sd of at most 2. Modes under far wider priors are slow to find."""
-    columns = survey.columns
-    in_a_row = np.count_nonzero(2 * columns.nonzero >= columns.weight) + len(survey.census.levels)
-    return float(-np.log(max(in_a_row / 4, 1)) / 2)
+class Moments(NamedTuple):
+    """A posterior's, by coefficient."""
+
+    mean: Array
+    variance: Array
+    excess: float = 0.0  # how much of the log evidence's slope in ln(a shared scale) should not count
 
 
-def tuned(prior: Prior, design: Design, solve: Solver, guess: float = 0.0) -> Prior:
+Solver = Callable[[Prior], Moments]
+
+
+def tuned(prior: Prior, design: Design, survey: Survey, solve: Solver) -> Prior:
     """The prior itself, unless it is "evidence" or "ard"."""
     scaled = (prior.sd > HELD) & (np.arange(design.size) != design.constant)
-    if prior.name not in ("evidence", "ard") or not scaled.any():
+    if not prior.is_tuned or not scaled.any():
         return prior
-    unit = replace(prior, sd=np.where(scaled, prior.sd / WEAK, prior.sd))
-    shared, scales = _maximise(unit, scaled, np.zeros(scaled.sum(), int), _SHARED_SPREAD, solve, guess)
-    shared = replace(shared, scale=float(scales[0]))
+    centre = _scale_within(_USUAL_SCORE, survey)
+    usual = replace(prior, sd=np.where(scaled, prior.sd * centre / WEAK, prior.sd))
+    guess = np.log(_scale_within(2.0, survey) / centre)  # modes under wider priors are slow to find
+    shared, scales = _maximise(usual, scaled, np.zeros(scaled.sum(), int), _SHARED_SPREAD, solve, guess)
+    shared = replace(shared, scale=centre * float(scales[0]))
     if prior.name == "evidence":
         return shared
     columns = np.unique(design.column_of[scaled], return_inverse=True)[1]
     return _maximise(shared, scaled, columns, _COLUMN_SPREAD, solve)[0]
+
+
+def _scale_within(score_sd: float, survey: Survey) -> float:
+    """1, or less if a row has so many cells that its score would have a greater sd."""
+    cells = np.count_nonzero(2 * survey.columns.nonzero >= survey.columns.weight) + len(survey.census.levels)
+    return min(1.0, score_sd / max(int(cells), 1) ** 0.5)
 
 
 def _maximise(
@@ -56,10 +68,11 @@ def _maximise(
     u, last, twice = np.full(groups.max() + 1, guess), None, 2 * spread**2
     for _ in range(60):
         prior = at(u)
-        mean, variance = (each.reshape(base.scores, -1)[:, scaled] for each in solve(prior))
+        moments = solve(prior)
+        mean, variance = (each.reshape(base.scores, -1)[:, scaled] for each in (moments.mean, moments.variance))
         size = np.bincount(groups, ((mean / prior.sd[scaled]) ** 2).sum(axis=0))
         shares = np.maximum(1 - variance / prior.sd[scaled] ** 2, 0)
-        determined = np.bincount(groups, shares.sum(axis=0))
+        determined = np.bincount(groups, shares.sum(axis=0)) * (1 + moments.excess / (shares.sum() + 1e-300))
         omega = wrightomega(np.log(twice * size + 1e-300) + twice * determined + 2 * u)
         step = (omega - twice * determined) / 2 - u
         stride = 1.0

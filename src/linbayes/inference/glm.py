@@ -1,13 +1,17 @@
-"""From a problem and a prior to a posterior, for any likelihood."""
+"""From a problem and a prior to a posterior, for any likelihood.
+
+A search finds the posterior's moments under one prior after another, each from the last, while the prior tunes itself.
+"""
 
 from __future__ import annotations
 
-from linbayes.core.typing import Array
 from linbayes.data.contrasts import Contrasts
-from linbayes.inference import evidence, mode, row_space
+from linbayes.inference import correlations, evidence, mode, propagation, refinement, row_space
+from linbayes.inference.evidence import Moments
+from linbayes.inference.leave_one_out import adjusted
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.problem import Approximation, Expansion, Problem
-from linbayes.inference.refinement import refined
+from linbayes.inference.propagation import Propagated
 from linbayes.inference.row_space import RowSpace
 from linbayes.inference.scales import Prior
 
@@ -16,64 +20,97 @@ DIAGONAL = "diagonal Laplace approximation: too many coefficients for a full cov
 
 def infer(problem: Problem, prior: Prior, inference: str) -> tuple[Posterior, Expansion, Prior]:
     """The posterior, the Gaussian summary of the likelihood, and the prior once it has tuned itself."""
-    search = _NarrowSearch(problem, prior) if row_space.suits(problem, prior) else _Search(problem)
-    prior = evidence.tuned(prior, problem.design, search.moments, evidence.first_guess(problem.survey))
-    return *search.posterior(prior, inference), prior
+    kind = _Diagonal if problem.wide else _Narrow if row_space.suits(problem, prior) else _Full
+    search = kind(problem, inference)
+    prior = evidence.tuned(prior, problem.design, problem.survey, search.moments)
+    return *search.posterior(prior), prior
 
 
-class _Search:
-    """Laplace's approximation under one prior after another, each starting from the last."""
+class _Full:
+    """Laplace's approximation; or expectation propagation, from when Laplace would misjudge the evidence."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.tolerance = problem, mode.EXACT
-        self.last: Expansion | None = None
+    def __init__(self, problem: Problem, inference: str) -> None:
+        self.problem, self.inference, self.tolerance = problem, inference, mode.EXACT
+        self.expansion: Expansion | None = None
+        self.propagated: Propagated | None = None
 
-    def laplace(self, prior: Prior, rough: bool) -> Approximation:
-        problem, last = self.problem, self.last
+    def moments(self, prior: Prior) -> Moments:
+        gaussian = self.rough(prior).gaussian
+        return Moments(gaussian.mean, gaussian.sd**2, self.excess)
+
+    @property
+    def excess(self) -> float:
+        return refinement.excess_evidence(self.problem, self.propagated.approximation) if self.propagated else 0.0
+
+    def rough(self, prior: Prior) -> Approximation:
+        if self.propagated is not None:
+            self.propagated = propagation.resumed(self.problem, prior, self.propagated, propagation.ROUGH)
+            return self.propagated.approximation
+        laplace = self._laplace(prior, rough=True)
+        if self.inference == "laplace" or not refinement.tunes_by_sites(self.problem, laplace):
+            return laplace
+        self.propagated = propagation.propagate(self.problem, prior, laplace, 0.0, propagation.ROUGH)
+        return self.propagated.approximation
+
+    def posterior(self, prior: Prior, reporting: Reporting | None = None) -> tuple[Posterior, Expansion]:
+        problem = self.problem
+        reporting = reporting or Reporting(Contrasts(problem.design), problem.likelihood.basis)
+        reporting = reporting if self.inference == "auto" else None
+        if self.propagated is not None:
+            return refinement.shaped(problem, propagation.resumed(problem, prior, self.propagated), reporting)
+        laplace = self._laplace(prior, rough=False)
+        if self.inference == "laplace" or prior.name == "flat":
+            return Posterior.of(laplace, "Laplace"), laplace.likelihood
+        return refinement.refined(problem, prior, laplace, reporting)
+
+    def _laplace(self, prior: Prior, rough: bool) -> Approximation:
+        problem, last = self.problem, self.expansion
         if last is None:
             start, self.tolerance = mode.approach(problem, prior, rough)
-        elif problem.wide:
-            start = last.point
         else:
             guide = last.times(prior)
             if rough and problem.reach(guide.gaussian.mean - last.point) < mode.ROUGH:
                 return guide
             start = mode.follow(problem, prior, guide.gaussian, mode.ROUGH if rough else self.tolerance)
-        self.last = mode.find_mode(problem, prior, start, mode.ROUGH if rough else self.tolerance)
-        return self.last.times(prior)
-
-    def moments(self, prior: Prior) -> tuple[Array, Array]:
-        gaussian = self.laplace(prior, rough=True).gaussian
-        return gaussian.mean, gaussian.sd**2
-
-    def posterior(
-        self, prior: Prior, inference: str, reporting: Reporting | None = None
-    ) -> tuple[Posterior, Expansion]:
-        problem, laplace = self.problem, self.laplace(prior, rough=False)
-        if inference != "laplace" and not problem.wide and prior.name != "flat":
-            reporting = reporting or Reporting(Contrasts(problem.design), problem.likelihood.basis)
-            return refined(problem, prior, laplace, reporting if inference == "auto" else None)
-        return Posterior.of(laplace, DIAGONAL if problem.wide else "Laplace"), laplace.likelihood
+        self.expansion = mode.find_mode(problem, prior, start, mode.ROUGH if rough else self.tolerance)
+        return self.expansion.times(prior)
 
 
-class _NarrowSearch:
+class _Narrow:
     """The same in the span of the rows, which turns whenever the prior changes its shape."""
 
-    def __init__(self, problem: Problem, prior: Prior) -> None:
-        self.problem, self.space = problem, RowSpace(problem, prior)
-        self.search = _Search(self.space.problem)
+    def __init__(self, problem: Problem, inference: str) -> None:
+        self.problem, self.inference = problem, inference
+        self.last: tuple[RowSpace, _Full] | None = None
 
-    def moments(self, prior: Prior) -> tuple[Array, Array]:
-        narrow = self._narrowed(prior)
-        return self.space.moments(self.search.laplace(narrow, rough=True).gaussian, prior)
+    def moments(self, prior: Prior) -> Moments:
+        space, search = self._within(prior)
+        return Moments(*space.moments(search.rough(space.prior(prior)).gaussian, prior), search.excess)
 
-    def posterior(self, prior: Prior, inference: str) -> tuple[Posterior, Expansion]:
-        narrow = self._narrowed(prior)
-        posterior, likelihood = self.search.posterior(narrow, inference, self.space.reporting(prior))
-        return self.space.posterior(posterior, prior), self.space.likelihood(likelihood, prior)
+    def posterior(self, prior: Prior) -> tuple[Posterior, Expansion]:
+        space, search = self._within(prior)
+        posterior, likelihood = search.posterior(space.prior(prior), space.reporting(prior))
+        return space.posterior(posterior, prior), space.likelihood(likelihood, prior)
 
-    def _narrowed(self, prior: Prior) -> Prior:
-        while (narrow := self.space.prior(prior)) is None:
-            self.space = RowSpace(self.problem, prior)
-            self.search = _Search(self.space.problem)
-        return narrow
+    def _within(self, prior: Prior) -> tuple[RowSpace, _Full]:
+        if self.last is None or self.last[0].ratio(prior) is None:
+            space = RowSpace(self.problem, prior)
+            self.last = space, _Full(space.problem, self.inference)
+        return self.last
+
+
+class _Diagonal:
+    def __init__(self, problem: Problem, inference: str) -> None:
+        self.problem, self.inference, self.coef = problem, inference, problem.start()
+
+    def moments(self, prior: Prior) -> Moments:
+        diagonal = mode.wide_mode(self.problem, prior, self.coef, rough=True)
+        self.coef, share = diagonal.point, correlations.determined_share(self.problem, prior, diagonal)
+        return Moments(self.coef, correlations.tuning_variance(prior, diagonal, share))
+
+    def posterior(self, prior: Prior) -> tuple[Posterior, Expansion]:
+        diagonal = mode.wide_mode(self.problem, prior, self.coef, rough=False)
+        posterior = Posterior.of(diagonal.times(prior), DIAGONAL)
+        share = correlations.determined_share(self.problem, prior, diagonal)
+        may_stretch = self.inference != "laplace" and prior.is_tuned
+        return adjusted(posterior, self.problem, share, may_stretch), diagonal

@@ -45,7 +45,7 @@ def approach(problem: Problem, prior: Prior, rough: bool) -> tuple[Array, float]
     start = problem.start()
     large = EXACT if prior.name == "flat" else _LARGE  # classical errors are compared to the digit
     small = EXACT if prior.name in ("flat", "normal") else _NAMED
-    if problem.wide or problem.history is not None:
+    if problem.history is not None:
         return start, small if len(start) < _MANY else large
     if guide := on_sample(problem, partial(_guide, prior, start)):
         return _quasi_newton(problem, prior, guide, ROUGH if rough else large), large
@@ -72,9 +72,6 @@ def _guide(prior: Prior, start: Array, sample: Problem) -> Gaussian | None:
 
 def find_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Expansion:
     """The likelihood's expansion so near the mode that its product with the prior is Laplace's approximation."""
-    start = np.where(prior.precision >= HELD**-1, prior.centre, start)
-    if problem.wide:
-        return _wide_mode(problem, prior, start, 0.01 if tolerance >= ROUGH else 1e-4)
     flat = not prior.precision[np.arange(len(start)) % problem.design.size != problem.design.constant].all()
     faint = 1e-10 * min(1, problem.survey.census.weight / problem.survey.census.rows)
     first = True
@@ -88,7 +85,9 @@ def find_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) ->
             raise separation_error(problem.design, heading * problem.spans)
         return "converged" if _is_close(reach, decrement, tolerance) or decrement**2 < 1e-4 * faint else None
 
-    found = descend(_objective(problem, prior, True), start, _newton, halving, stop, 300, keep_trace=False)
+    found = descend(
+        _objective(problem, prior, True), _held(prior, start), _newton, halving, stop, 300, keep_trace=False
+    )
     return Expansion(_converged(found).x, found.local.likelihood)
 
 
@@ -155,8 +154,9 @@ def _descend_by_gradients(
     return found, variance
 
 
-def _wide_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -> Expansion:
-    found, variance = _descend_by_gradients(problem, prior, start, tolerance, 5000)
+def wide_mode(problem: Problem, prior: Prior, start: Array, rough: bool) -> Expansion:
+    """The likelihood's expansion at the mode, with a diagonal Hessian."""
+    found, variance = _descend_by_gradients(problem, prior, _held(prior, start), 0.01 if rough else 1e-4, 5000)
     mode = _converged(found).x
     for _ in range(30):
         curvature = problem.diagonal(mode, variance)
@@ -164,6 +164,10 @@ def _wide_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) -
         if np.mean(np.log(variance / last) ** 2) < 0.05**2:
             break
     return Expansion(mode, Quadratic(found.local.likelihood.value, -prior.at(mode).gradient, curvature))
+
+
+def _held(prior: Prior, coef: Array) -> Array:
+    return np.where(prior.precision >= HELD**-1, prior.centre, coef)
 
 
 def _check_rank(problem: Problem, hessian: Array) -> None:

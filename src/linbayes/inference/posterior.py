@@ -16,7 +16,7 @@ from linbayes.core.typing import Array, Seed
 from linbayes.data.contrasts import Contrasts
 from linbayes.inference.draws import Draws
 from linbayes.inference.noise import Noise
-from linbayes.inference.problem import Approximation
+from linbayes.inference.problem import Adjustment, Approximation
 
 
 @record
@@ -32,6 +32,7 @@ class Posterior:
     skewness: Array | None = None  # of each reported coefficient
     draws: Draws | None = None  # around `predictive`, where even that predicts poorly
     noise: Noise | None = None
+    adjustment: Adjustment | None = None
 
     @classmethod
     def of(cls, approximation: Approximation, method: str) -> Posterior:

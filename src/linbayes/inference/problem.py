@@ -14,6 +14,7 @@ from linbayes.core.gaussian import Gaussian
 from linbayes.core.records import record
 from linbayes.core.summary import Quadratic, add
 from linbayes.core.typing import Array
+from linbayes.data.block import Block, joined
 from linbayes.data.design import Design
 from linbayes.data.moments import Survey
 from linbayes.data.rows import Rows
@@ -24,6 +25,7 @@ from linbayes.inference.scales import Prior, spans
 MOST_CORRELATED = 2_500  # coefficients; beyond this the covariance is diagonal
 MOST_COEFFICIENTS = 20_000_000
 KEPT_CELLS = 1 << 21  # features this few are computed once, not on each pass
+_MEMORY = 1_000  # the most rows that the history's adjustment counts for
 
 
 def is_wide(design: Design, scores: int, prior: Any) -> bool:
@@ -80,6 +82,15 @@ class Expansion:
         return Expansion(each(back.T, self.point), quadratic * factor)
 
 
+@record
+class Adjustment:
+    """What a Laplace approximation that nothing else can refine was corrected by. A stream carries it on."""
+
+    share: float = 1.0  # of the coefficients that a diagonal counts as determined, those that are
+    narrowing: float = 1.0  # of a score's variance, for the correlations that a diagonal leaves out
+    stretch: float = 1.0  # from the mode to the mean, which lies further out where classes nearly separate
+
+
 class Approximation(NamedTuple):
     """A Gaussian summary of the rows, its product with a prior, and the log of that product's integral."""
 
@@ -110,6 +121,7 @@ class Problem:
     likelihood: Likelihood
     history: Expansion | None = None
     wide: bool = False
+    adjustment: Adjustment | None = None  # the history's
 
     @cached_property
     def rows(self) -> Source:
@@ -120,6 +132,11 @@ class Problem:
     def spans(self) -> Array:
         return np.tile(spans(self.design, self.survey), self.likelihood.scores)
 
+    @property
+    def rank(self) -> int:
+        """The most coefficients that these rows could determine."""
+        return self.likelihood.scores * min(self.design.size, self.survey.census.rows + 1)
+
     def start(self) -> Array:
         """Where the last batch ended, or else the best coefficients for a model with no columns."""
         if self.history is not None:
@@ -127,6 +144,15 @@ class Problem:
         start = np.zeros((self.likelihood.scores, self.design.size))
         start[:, self.design.constant] = self.likelihood.start(self.survey)
         return start.ravel()
+
+    def blended(self, earlier: Array, own: Array) -> Array:
+        """The geometric mean, by rows, of factors found from the history and from this batch."""
+        rows = min(self.survey.census.rows - self.count, _MEMORY), self.count
+        return np.exp(np.average(np.log([earlier, own]), 0, rows))
+
+    def gathered(self) -> Block:
+        """All the rows, in this process."""
+        return joined(self.blocks.fold(lambda block: [block]))[0]
 
     def reach(self, step: Array) -> float:
         """About the most that this step of the coefficients moves any row's score."""
@@ -144,22 +170,19 @@ class Problem:
 
         return add(self.rows.fold(summarise), self.history and self.history.at(coef))
 
+    def curvature(self, rows: Rows, coef: Array) -> Array:
+        """(1, rows), averaged over the scores, each of which would depend on the order of the classes."""
+        scores = rows.predictor(coef.reshape(self.likelihood.scores, -1))
+        each = np.arange(self.likelihood.scores)
+        return namespace(scores).mean(self.likelihood.curvature(scores, each, each), axis=0, keepdims=True)
+
     def diagonal(self, coef: Array, variance: Array | None = None) -> Array:
-        """One pass for the Hessian's diagonal, corrected for `variance` as `Rows.diagonal` says.
-
-        It is averaged over the scores, which otherwise would depend on the order of the classes.
-        """
-        likelihood, by_score = self.likelihood, coef.reshape(self.likelihood.scores, -1)
-        each, known = np.arange(len(by_score)), None if variance is None else variance.reshape(by_score.shape)
-
-        def summarise(rows: Rows) -> Array:
-            curvature = likelihood.curvature(rows.predictor(by_score), each, each)
-            average = rows.weighted(namespace(curvature).mean(curvature, axis=0, keepdims=True))
-            return np.tile(rows.diagonal(average, None if known is None else known[:1]), len(by_score))
-
+        """One pass for the Hessian's diagonal, corrected for `variance` as `Rows.diagonal` says."""
+        known = None if variance is None else variance[None, : self.design.size]
+        own = self.rows.fold(lambda rows: rows.diagonal(rows.weighted(self.curvature(rows, coef)), known)[0])
         earlier: Array = self.history and self.history.quadratic.hessian
         earlier = np.diag(earlier) if np.ndim(earlier) == 2 else earlier
-        return add(self.rows.fold(lambda rows: summarise(rows).ravel()), earlier)
+        return add(None if own is None else np.tile(own, self.likelihood.scores), earlier)
 
 
 def quadratic_of(rows: Rows, loss: Array, slope: Array, hessian: Array | None) -> Quadratic:

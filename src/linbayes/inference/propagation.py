@@ -21,7 +21,7 @@ from linbayes.inference.problem import Approximation, Expansion, Problem
 from linbayes.inference.scales import Prior
 from linbayes.inference.sites import Scores, Sites
 
-_TOLERANCE = 0.01  # posterior sds
+_TOLERANCE, ROUGH = 0.01, 0.05  # posterior sds
 _MOST_SWEEPS = 80
 
 
@@ -29,6 +29,7 @@ _MOST_SWEEPS = 80
 class Propagated:
     approximation: Approximation
     sites: Source | None  # of the rows that were iterated on
+    others: Expansion | None = None  # the other rows' summary
     rows: int = 0
     residual: float = 0.0
 
@@ -37,10 +38,9 @@ def with_corrected_mean(problem: Problem, prior: Prior, laplace: Approximation) 
     """Each row's slope is averaged once over its scores, whose covariance is given the average row's shape."""
     likelihood, marginals = problem.likelihood, Scores(laplace.gaussian, problem.likelihood.scores)
     rest, each = laplace.likelihood.at(laplace.gaussian.mean), np.diag(pair_index(likelihood.scores))
-    average = np.tensordot(
-        marginals.cov, np.einsum("aiaj->ij", np.asarray(rest.hessian).reshape(marginals.coef.shape * 2))
-    )
-    shape, total = average[:, None] / average[each].sum(), marginals.cov[each].sum(axis=0)[None]
+    gram = np.einsum("aiaj->ij", np.asarray(rest.hessian).reshape(marginals.coef.shape * 2))
+    average, total = np.tensordot(marginals.cov, gram), marginals.cov[each].sum(axis=0)[None]
+    shape = average[:, None] / average[each].sum()
 
     def shift(rows: Rows) -> Array:
         mean, target = marginals.means(rows), to_host(rows.block.target)
@@ -48,12 +48,13 @@ def with_corrected_mean(problem: Problem, prior: Prior, laplace: Approximation) 
             return _shift(rows, likelihood.slope_change(mean, marginals.covariances(rows), target))
         return _shift(rows, likelihood.slope_change(mean, shape, target) * to_host(rows.forms(total)))
 
-    return Expansion(laplace.gaussian.mean, replace(rest, gradient=rest.gradient + problem.rows.fold(shift))).times(
-        prior
-    )
+    corrected = replace(rest, gradient=rest.gradient + problem.rows.fold(shift))
+    return Expansion(laplace.gaussian.mean, corrected).times(prior)
 
 
-def propagate(problem: Problem, prior: Prior, laplace: Approximation, settled: float) -> Propagated:
+def propagate(
+    problem: Problem, prior: Prior, laplace: Approximation, settled: float, tolerance: float = _TOLERANCE
+) -> Propagated:
     """A row whose scores have a variance below `settled` keeps Laplace's curvature, and its slope is
     averaged once over the posterior. The others get sites, which are iterated to agreement.
     """
@@ -68,11 +69,24 @@ def propagate(problem: Problem, prior: Prior, laplace: Approximation, settled: f
     sites = sorted_out.map(lambda part: part.sites).keep(_join_small)
     # With every row iterated on, what is left is known exactly; a difference would leave rounding.
     others = Expansion(mode, rest + _total(design, sites) * -1) if count < problem.count else problem.history
-    return replace(_iterate(problem, prior, laplace, sites, others), rows=count)
+    return _iterate(problem, prior, Propagated(laplace, sites, others, count), tolerance)
 
 
-def _iterate(problem: Problem, prior: Prior, now: Approximation, sites: Source, others: Expansion | None) -> Propagated:
-    design, likelihood = problem.design, problem.likelihood
+def resumed(problem: Problem, prior: Prior, last: Propagated, tolerance: float = _TOLERANCE) -> Propagated:
+    """The same under another prior."""
+    return _iterate(problem, prior, replace(last, approximation=last.approximation.likelihood.times(prior)), tolerance)
+
+
+def _iterate(problem: Problem, prior: Prior, start: Propagated, tolerance: float) -> Propagated:
+    design, likelihood, now, sites, others = (
+        problem.design,
+        problem.likelihood,
+        start.approximation,
+        start.sites,
+        start.others,
+    )
+    if sites is None:
+        return start
     damping, last = 1.0, None
     for _ in range(_MOST_SWEEPS):
         marginals, mean = Scores(now.gaussian, likelihood.scores), now.gaussian.mean
@@ -83,13 +97,13 @@ def _iterate(problem: Problem, prior: Prior, now: Approximation, sites: Source, 
             damping /= 3
             continue
         sites, now, residual = proposed, trial, change / damping
-        if abs(residual).max() < _TOLERANCE:
+        if abs(residual).max() < tolerance:
             break
         if last is not None:  # the secant rule
             turn = last[0] - residual
             damping = float(np.clip(last[1] * (last[0] @ turn) / (turn @ turn), damping / 3, min(1, 3 * damping)))
         last = residual, abs(change).max() / abs(residual).max()
-    return Propagated(now, sites, residual=float(abs(change).max() / damping))
+    return replace(start, approximation=now, sites=sites, residual=float(abs(change).max() / damping))
 
 
 def _total(design: Design, sites: Source) -> Quadratic:

@@ -12,7 +12,7 @@ from linbayes.core.gaussian import Gaussian
 from linbayes.core.pool import interruptibly
 from linbayes.core.summary import Quadratic
 from linbayes.core.typing import Array
-from linbayes.data.block import Block, joined, no_codes
+from linbayes.data.block import Block, no_codes
 from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
 from linbayes.data.moments import ColumnMoments
@@ -29,7 +29,7 @@ def suits(problem: Problem, prior: Prior) -> bool:
     design = problem.design
     is_short = 2 * problem.count <= design.size and design.size * prior.scores >= _LEAST_COEFFICIENTS
     is_proper = np.isfinite(np.delete(prior.sd, design.constant)).all()
-    return bool(is_short and is_proper and problem.history is None and not problem.wide)
+    return bool(is_short and is_proper and problem.history is None)
 
 
 class RowSpace:
@@ -39,7 +39,7 @@ class RowSpace:
     """
 
     def __init__(self, whole: Problem, prior: Prior) -> None:
-        design, [block] = whole.design, joined(whole.blocks.fold(lambda block: [block]))
+        design, block = whole.design, whole.gathered()
         self.design, self.basis = design, whole.likelihood.basis
         self.is_free = (prior.sd > HELD) & (np.arange(design.size) != design.constant)
         self.sd, rows = np.where(self.is_free, prior.sd, 0), design.rows(block)
@@ -52,11 +52,13 @@ class RowSpace:
         offset = to_host(rows.predictor(prior.mean[None]))[0]
         self.problem = _narrowed(whole, block, numbers.T * lengths, offset)
 
-    def prior(self, prior: Prior) -> Prior | None:
-        """The narrow problem's; None unless the slopes' sds are a multiple of those that made the axes."""
-        if (ratio := shared_ratio(prior.sd[self.is_free], self.sd[self.is_free])) is None:
-            return None
-        sd = np.append(np.full(self.axes.shape[1], ratio), prior.sd[self.design.constant])
+    def ratio(self, prior: Prior) -> float | None:
+        """Of the slopes' prior sds to those that made the axes, if all share one."""
+        return shared_ratio(prior.sd[self.is_free], self.sd[self.is_free])
+
+    def prior(self, prior: Prior) -> Prior:
+        """The narrow problem's."""
+        sd = np.append(np.full(self.axes.shape[1], self.ratio(prior)), prior.sd[self.design.constant])
         return replace(prior, mean=np.zeros(len(sd)), sd=sd)
 
     def moments(self, narrow: Gaussian, prior: Prior) -> tuple[Array, Array]:

@@ -23,7 +23,7 @@ from linbayes.inference.sites import Sites
 Energy = Callable[[Array], tuple[Array, Array]]  # of positions, one a row: values and gradients
 
 _MOST_SCORES = {False: 800, True: 3000}  # rows × scores evaluated exactly
-_MOST_DIRECTIONS = 200
+MOST_DIRECTIONS = 200
 _CHAINS, _WARM_UP, _DRAWS = 2048, 4, 4
 _BULK = {False: 0.999, True: 1 - 1e-7}
 _TILE = 1 << 15
@@ -68,7 +68,7 @@ def _directions(loadings: Array, misfit: Array) -> Array:
     length = np.sqrt(np.einsum("knd,knd->n", loadings, loadings)) + 1e-150
     pulls = (loadings * (np.sqrt(abs(misfit)) / length)[:, None]).reshape(-1, loadings.shape[2])
     _, values, vectors = np.linalg.svd(pulls, full_matrices=False)
-    vectors = vectors[values > 1e-3 * values[0]][:_MOST_DIRECTIONS].T
+    vectors = vectors[values > 1e-3 * values[0]][:MOST_DIRECTIONS].T
     return vectors * np.where(misfit / length @ loadings[0] @ vectors < 0, -1, 1)
 
 

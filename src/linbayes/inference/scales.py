@@ -33,6 +33,10 @@ class Prior:
     scores: int = 1
     scale: float = WEAK  # of a named prior, per typical step
 
+    @property
+    def is_tuned(self) -> bool:
+        return self.name in ("evidence", "ard")
+
     @cached_property
     def precision(self) -> Array:
         return np.tile(self.sd**-2.0, self.scores)

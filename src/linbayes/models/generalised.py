@@ -54,7 +54,8 @@ class Generalised(Regression):
             if may_wait and (events == 0 or (events < 1 and self.forgetting < 1)):
                 prior = prior.with_weak_intercept(design)
             history = last.likelihood.transferred(last.design, design, wide, kept) if last else None
-            problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide)
+            adjustment = last.posterior.adjustment if last else None
+            problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide, adjustment)
             with np.errstate(over="ignore", under="ignore"):
                 posterior, summary, prior = infer(problem, prior, self.inference)
         self._state = RegressionFit(

@@ -157,8 +157,8 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         if is_wide(design, 1, self.prior):
             history = Expansion.total([_as_expansion(fit, kept, design) for fit, kept in earlier])
             problem = Problem(blocks, count, survey, design, SquaredError(1.0), history, wide=True)
-            noises = [(kept * fit.survey.census.weight, _noise_variance(fit)) for fit, kept in earlier]
-            posterior, summary, prior = wide_linear.infer(problem, prior, unit, self.noise_sd, noises)
+            parts = [(kept * fit.survey.census.weight, fit.posterior) for fit, kept in earlier]
+            posterior, summary, prior = wide_linear.infer(problem, prior, unit, self.noise_sd, parts)
             return RegressionFit(survey, design, np.ones((1, 1)), prior.describe(), summary, posterior)
         origin = roots.origin_of(survey, design)
         root = reduce(
@@ -167,7 +167,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         if batch is not None:
             root = batch[1] if root is None else root + batch[1].transferred(batch[0], design, origin)
         conjugate = Conjugate(root, design, prior, survey.census.weight, unit, self.noise_sd)
-        prior = evidence.tuned(prior, design, conjugate.moments)
+        prior = evidence.tuned(prior, design, survey, conjugate.moments)
         return RegressionFit(survey, design, np.ones((1, 1)), prior.describe(), root, conjugate.posterior(prior))
 
     def _prior(self, survey: Survey, design: Design) -> tuple[Prior, float]:
@@ -179,11 +179,6 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         unit = (float(np.sqrt(variance)) if design.intercept else size) or size or 1.0
         steps = typical_steps(design, survey, fading=self.forgetting < 1)
         return resolve(self.prior, design, steps, survey.census.weight, unit=unit), unit
-
-
-def _noise_variance(fit: RegressionFit) -> float:
-    assert fit.posterior.noise is not None
-    return fit.posterior.noise.variance
 
 
 def _as_expansion(fit: RegressionFit, kept: float, design: Design) -> Expansion:

@@ -15,12 +15,13 @@ from numpy.lib import format as npy
 from linbayes.core.errors import LimitError, ModelFileError
 from linbayes.core.files import replacing
 from linbayes.core.typing import Array, FilePath
-from linbayes.storage.tree import flatten, rebuild
+from linbayes.storage.tree import NewFields, flatten, rebuild
 
 Model = TypeVar("Model")
 
-VERSION = 1
+VERSION = 2
 MOST_BYTES = 2 << 30
+_ADDED = {2: {"Posterior": {"adjustment": None}}}  # in each version
 _MANIFEST = "manifest.json"
 _DIGEST = 64
 
@@ -55,13 +56,17 @@ def read(path: FilePath, build: Callable[[str, Any], Model]) -> Model:
         if _digest(memoryview(data)[:-_DIGEST]) != data[-_DIGEST:]:
             raise ModelFileError(f"{name} is damaged: its checksum is wrong. Restore it, or fit again.")
         arrays = [_array(archive, f"{index}.npy") for index in range(len(archive.infolist()) - 1)]
-        return build(manifest["kind"], rebuild(manifest["content"], arrays))
+        return build(manifest["kind"], rebuild(manifest["content"], arrays, _since(manifest["version"])))
     except ModelFileError:
         raise
     except Exception as error:  # zipfile, json, NumPy and the records each have their own ways to object
         raise ModelFileError(
             f"{name} is damaged, truncated or not a linbayes model file ({error}). Restore it, or fit again."
         ) from error
+
+
+def _since(version: int) -> list[NewFields]:
+    return [added for since, added in _ADDED.items() if since > version]
 
 
 def _manifest(archive: zipfile.ZipFile, name: str, size: int) -> dict[str, Any]:

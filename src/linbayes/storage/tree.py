@@ -4,8 +4,9 @@ import dataclasses
 import datetime as dt
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ import numpy as np
 from linbayes.core.errors import InputTypeError
 from linbayes.core.records import RECORDS
 from linbayes.core.typing import Array
+
+NewFields = Mapping[str, Mapping[str, Any]]  # by record: the fields that an older file lacks, and their values
 
 _FIELD_TYPES: dict[str, Any] = {"Array": np.ndarray, "float": int | float, "None": type(None)}
 _FIELD_TYPES |= {kind.__name__: kind for kind in (bool, int, str, tuple, dict)}
@@ -50,10 +53,11 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
     raise InputTypeError(f"A model file cannot hold a {name}; use numbers, text or arrays.")
 
 
-def rebuild(node: Any, arrays: list[Array]) -> Any:
+def rebuild(node: Any, arrays: list[Array], added: Sequence[NewFields] = ()) -> Any:
     """The inverse of `flatten`. It builds nothing but the types named here and registered records."""
+    inner = partial(rebuild, arrays=arrays, added=added)
     if isinstance(node, list):
-        return [rebuild(item, arrays) for item in node]
+        return list(map(inner, node))
     if not isinstance(node, dict):
         return node
     [(kind, content)] = node.items()
@@ -61,18 +65,19 @@ def rebuild(node: Any, arrays: list[Array]) -> Any:
         case "array":
             return arrays[content]
         case "objects":
-            return np.array(rebuild(content, arrays), dtype=object)
+            return np.array(inner(content), dtype=object)
         case "float":
             return float(content)
         case "decimal":
             return Decimal(content)
         case "tuple":
-            return tuple(rebuild(content, arrays))
+            return tuple(inner(content))
         case "mapping":
-            return dict(rebuild(content, arrays))
+            return dict(inner(content))
         case _ if kind in _MOMENTS:
             return _MOMENTS[kind].fromisoformat(content)
-    return _record(RECORDS[kind], {name: rebuild(item, arrays) for name, item in content.items()})
+    later = {name: value for fields in added for name, value in fields.get(kind, {}).items()}
+    return _record(RECORDS[kind], later | {name: inner(item) for name, item in content.items()})
 
 
 def _record(kind: type, values: dict[str, Any]) -> Any:

@@ -14,6 +14,7 @@ class Likelihood(ABC):
     """Scores have shape (free scores, ..., rows), and the target (rows,). The loss is −ln p(target | scores)."""
 
     basis: Array = np.ones((1, 1))  # (reported scores, free scores), with orthonormal columns
+    blur = 0.0  # averaging over scores of variance v is much like dividing them by √(1 + blur · v)
 
     @property
     def scores(self) -> int:

@@ -9,6 +9,8 @@ from linbayes.inference.likelihoods import Likelihood
 
 
 class Bernoulli(Likelihood):
+    blur = np.pi / 8
+
     def loss(self, scores: Array, target: Array) -> Array:
         return _softplus(scores[0, ...] * (1 - 2 * as_float(target)))
 

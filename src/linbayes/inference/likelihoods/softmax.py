@@ -14,6 +14,8 @@ from linbayes.inference.likelihoods import Likelihood
 class Softmax(Likelihood):
     """The basis is orthonormal and sums to zero, so independent priors by class are independent by score."""
 
+    blur = 0.7
+
     def __init__(self, classes: int) -> None:
         self.basis = np.ascontiguousarray(helmert(classes).T)
 

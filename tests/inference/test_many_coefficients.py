@@ -1,0 +1,74 @@
+"""Tuned priors and predictions where coefficients are many for the rows, and the mode says little."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import expit
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
+
+import linbayes as lb
+
+Logistic = lb.BayesianLogisticRegression
+
+
+def factors(rows, width, seed=0):
+    """Columns that share ten factors, and a score of those."""
+    random = np.random.default_rng(seed)
+    hidden = random.normal(size=(rows, 10))
+    return scale(hidden @ random.normal(size=(10, width)) + 2 * random.normal(size=(rows, width))), hidden.sum(axis=1)
+
+
+def test_intervals_cover_where_the_mode_is_far_from_the_mean():
+    random = np.random.default_rng(0)
+    X, slopes = random.normal(size=(1000, 300)), random.normal(0, 0.25, 300)
+    lower, upper = Logistic().fit(X, random.random(1000) < expit(X @ slopes)).coef_interval(0.9)
+    assert np.mean((lower < slopes) & (slopes < upper)) == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("classes", [2, 10])
+def test_a_diagonal_posterior_predicts_nearly_as_well_as_cross_validation(classes):
+    X, y = load_digits(return_X_y=True)
+    random, y = np.random.default_rng(0), y % classes
+    X = scale(np.tanh(scale(X) @ random.normal(size=(64, 300 if classes == 10 else 2600)) / 8))
+    train, test = np.split(random.permutation(len(y)), [400])
+    model = Logistic().fit(X[train], y[train])
+    peer = LogisticRegressionCV(cv=3, scoring="neg_log_loss").fit(X[train], y[train])
+    assert "diagonal" in model.summary()
+    limit = 1.35 * log_loss(y[test], peer.predict_proba(X[test]))
+    assert log_loss(y[test], model.predict_proba(X[test])) < limit
+    assert log_loss(y[test[1:]], model.partial_fit(X[test[:1]], y[test[:1]]).predict_proba(X[test[1:]])) < 1.1 * limit
+
+
+def test_a_diagonal_posterior_keeps_its_adjustment_through_a_file_and_an_update(tmp_path):
+    X, score = factors(400, 2600)
+    model = Logistic(lb.Normal(0.1)).fit(X[:200], score[:200] > 0)
+    before = model.predict_proba(X[201:])
+    model.save(tmp_path / "m.lbm")
+    model = lb.load(tmp_path / "m.lbm").partial_fit(X[200:201], score[200:201] > 0, sample_weight=1e-6)
+    assert_allclose(model.predict_proba(X[201:]), before, atol=0.01)
+
+
+@pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
+def test_a_diagonal_posterior_has_the_exact_variance_of_scores_on_average(stored):
+    X, score = factors(500, 2600)
+    X *= abs(X) > 1
+    mean, sd = (
+        lb.BayesianLinearRegression(lb.Normal(0.1), 1.0, False).fit(stored(X[:200]), score[:200]).predict(X[200:], True)
+    )
+    kernel = 0.01 * X @ X.T
+    pull = np.linalg.solve(kernel[:200, :200] + np.eye(200), kernel[:200, 200:])
+    exact = 1 + np.diag(kernel)[200:] - (pull * kernel[:200, 200:]).sum(axis=0)
+    assert_allclose(mean, score[:200] @ pull, atol=0.01)
+    assert np.mean(sd**2) == pytest.approx(exact.mean(), rel=0.1)
+
+
+def test_units_and_the_order_of_columns_do_not_matter_to_a_diagonal_posterior():
+    X, score = factors(160, 300)
+    y, units = np.digitize(score, np.linspace(-4, 4, 9)), np.geomspace(1e-3, 1e3, 300)
+    changed = (X * units + 5 * units)[:, ::-1]
+    assert_allclose(Logistic().fit(changed, y).predict_proba(changed), Logistic().fit(X, y).predict_proba(X), atol=1e-3)
