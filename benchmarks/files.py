@@ -32,6 +32,13 @@ def tables(rng):
     }
 
 
+def with_pandas(path):
+    frame = pd.read_csv(path)
+    for name in frame.columns.intersection(["plain", "zoned", "day_first"]):
+        frame[name] = pd.to_datetime(frame[name], dayfirst=name == "day_first", utc=True)
+    return frame
+
+
 def count_rows(path):
     return sum(map(len, read_batches(path)))
 
@@ -42,7 +49,7 @@ def main(folder):
         frame.write_csv(path := folder / f"{name}.csv")
         label = f"{name}, {frame.height:,} × {frame.width:,}"
         race(f"read_table, {label}", partial(read_table, path), "Polars", partial(pl.read_csv, path))
-        race(f"read_table, {label}", partial(read_table, path), "pandas", partial(pd.read_csv, path), bar=1)
+        race(f"read_table, {label}", partial(read_table, path), "pandas", partial(with_pandas, path))
         race(f"read_batches, {label}", partial(count_rows, path), "Polars", partial(pl.read_csv, path))
         ours, peer = partial(write_batches, [frame], path), partial(frame.write_csv, path)
         race(f"write_batches, {label}", ours, "Polars", peer)

@@ -1,8 +1,9 @@
 """Every error derives from `LinbayesError` and from the built-in that users would catch."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from types import ModuleType
+from typing import Any
 
 
 class LinbayesError(Exception):
@@ -54,6 +55,11 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     names = list(names)
     shown = ", ".join(repr(str(name)) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if not isinstance(value, Hashable) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -36,6 +36,10 @@ class Block:
     def is_sparse(self) -> bool:
         return isinstance(self.numbers, sparse.csr_array)
 
+    def weights(self) -> Array:
+        """On the host, and ones if none were given."""
+        return np.ones(len(self)) if self.weight is None else to_host(self.weight)
+
     def split(self) -> list[Block]:
         """Views that fit a processor's cache. The cut depends on the data alone, never on the machine."""
         rows, width = self.numbers.shape

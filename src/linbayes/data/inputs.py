@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linbayes.core.arrays import beside, to_host
+from linbayes.core.arrays import beside
 from linbayes.core.errors import InputError, LinbayesWarning, listed
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array, Data
@@ -88,7 +88,7 @@ def _elsewhere(reader: Reader, X: Data, y: Data, weight: Data) -> Source | None:
 
 def _faded(block: Block, forgetting: float) -> Block:
     """A row keeps λ of its weight per later row, and a weight of k is k rows: λ^later (1 − λ^k) / (1 − λ)."""
-    weight = np.ones(len(block)) if block.weight is None else to_host(block.weight)
+    weight = block.weights()
     later = np.cumsum(weight[::-1])[::-1] - weight
     faded = forgetting**later * -np.expm1(weight * np.log(forgetting)) / (1 - forgetting)
     # A row that has faded beyond float64 still shows its levels and its class.

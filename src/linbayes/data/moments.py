@@ -144,7 +144,7 @@ def _of_sparse(block: Block) -> ColumnMoments:
     from linbayes.data.kernels import sparse_sums
 
     matrix = block.numbers
-    w = np.ones(len(block)) if block.weight is None else block.weight
+    w = block.weights()
     sums = np.zeros((matrix.shape[1], 8))
     sums[:, 3:5] = np.inf, -np.inf
     sparse_sums(matrix.indptr, matrix.indices, matrix.data, w, sums)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linbayes.core.typing import Array
-from linbayes.inference.generative import log_softmax
+from linbayes.inference.generative import softmax
 
 MOST_SCORES = 20_000
 _STRAY = 1e-4  # the share of labels taken to be plainly wrong, so that one of them cannot flatten the rest
@@ -40,7 +40,7 @@ class Calibration:
         def loss(point: Array) -> tuple[float, Array]:
             slope, knee = np.exp(point[:2])
             factor = _factor(lead, slope, knee)
-            p = np.exp(log_softmax(factor * gaps + (point[2:] + log_shares)[:, None]))
+            p = softmax(factor * gaps + (point[2:] + log_shares)[:, None])
             right = p[own]
             p[own] -= 1
             p *= weight * right / (right + _STRAY)

@@ -30,8 +30,7 @@ def _gradient(design: Design, coef: Array, block: Block) -> Array:
         terms, small = _product(features, -coef[:, None])
         error, rounding = _sum(np.vstack([terms, to_host(part.target)]), small.sum(axis=0))
         error, rounding = _two_sum(error, rounding)
-        if part.weight is not None:
-            error, rounding = error * to_host(part.weight), rounding * to_host(part.weight)
+        error, rounding = error * part.weights(), rounding * part.weights()
         terms, small = _product(features, error)
         total = np.array(_sum(np.vstack([terms.T, total[0]]), total[1] + small.sum(axis=1) + features @ rounding))
     return total.sum(axis=0)

@@ -157,8 +157,3 @@ def softmax(scores: Array) -> Array:
 def log_total(scores: Array) -> Array:
     top = scores.max(axis=0)
     return top + np.log(np.exp(scores - top).sum(axis=0))
-
-
-def log_softmax(scores: Array) -> Array:
-    scores = scores - scores.max(axis=0)
-    return scores - log_total(scores)

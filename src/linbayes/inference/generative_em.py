@@ -74,7 +74,7 @@ def _step(recipe: Recipe, mixture: Mixture, weight: float, block: Block) -> tupl
     """A row counts once in each class, weighted by that class's probability. Also Σ w ln max p, and Σ w."""
 
     def summarise(piece: Block) -> tuple[ClassTotals | None, float, float]:
-        p, w = softmax(mixture.log_joint(piece)), base.weights_of(piece)
+        p, w = softmax(mixture.log_joint(piece)), piece.weights()
         classes, rows = np.nonzero(p > _NEGLIGIBLE)
         copies = replace(piece.take(rows), target=classes.astype(np.int32), weight=weight * w[rows] * p[classes, rows])
         return replace(recipe, whole_counts=False).summarise(copies), w @ np.log(p.max(axis=0)), w.sum()
@@ -95,7 +95,7 @@ def _best_weight(recipe: Recipe, earlier: ClassTotals | None, known: Block, unkn
             losses[:, fold == at] = [_brier(Mixture(recipe, add(totals, each)), held) for each in path]
         except IdentifiabilityError:  # too few rows are left for maximum likelihood, so this fold has no say
             continue
-    return (0.0, *WEIGHTS)[int(np.argmin(losses @ base.weights_of(known)))]
+    return (0.0, *WEIGHTS)[int(np.argmin(losses @ known.weights()))]
 
 
 def _brier(mixture: Mixture, block: Block) -> Array:
@@ -110,14 +110,14 @@ def _known(block: Block) -> Array:
 
 
 def _unknown(block: Block) -> Array:
-    return np.flatnonzero((base.labels_of(block) < 0) & (base.weights_of(block) > 0))
+    return np.flatnonzero((base.labels_of(block) < 0) & (block.weights() > 0))
 
 
 def _sample(rows: Array, block: Block, stride: int) -> list[Block]:
     """Some of `rows`, each weighted to stand for those passed over."""
     if not len(rows := np.intersect1d(rows, sampled(block, stride))):
         return []
-    return [replace(block.take(rows), weight=stride * base.weights_of(block)[rows])]
+    return [replace(block.take(rows), weight=stride * block.weights()[rows])]
 
 
 def _unlabelled_rows(block: Block) -> Block | None:

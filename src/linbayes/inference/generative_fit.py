@@ -164,7 +164,7 @@ def _left_out(sample: list[Block], stride: int, fit: GenerativeFit) -> tuple[Evi
     if not sample:
         return None
     block = one_block(sample)
-    target, weight = base.labels_of(block), base.weights_of(block)
+    target, weight = base.labels_of(block), block.weights()
     held = np.minimum(weight, 1)
     rows = np.flatnonzero(fit.totals.weight[target] > held * (1 + 1e-9))  # the class must outlive the row
     if not len(rows):

@@ -60,7 +60,7 @@ def _sample(problem: Problem, laplace: Gaussian) -> _Sample:
 
     def some(block: Block) -> list[_Sample]:
         rows = problem.design.rows(block if stride == 1 else block.take(np.arange(0, len(block), stride)))
-        weight = stride * (np.ones(len(rows)) if block.weight is None else to_host(rows.block.weight))
+        weight = stride * rows.block.weights()
         [curvature], [variance] = to_host(problem.curvature(rows, laplace.mean)), to_host(rows.forms(cov[None]))
         if not laplace.is_diagonal:  # a diagonal's variances are already those without the row
             variance = variance / np.maximum(1 - curvature * variance, 0.01)

@@ -123,7 +123,7 @@ def _sort_out(design: Design, likelihood: Likelihood, marginals: Scores, settled
     rows, no_shift = design.rows(block), np.zeros(marginals.coef.size)
     mean = marginals.means(rows)
     if settled or block.weight is not None:
-        cov = np.where(block.weight is None or to_host(block.weight) > 0, marginals.covariances(rows), 0)
+        cov = np.where(block.weights() > 0, marginals.covariances(rows), 0)
         unsettled = cov[np.diag(pair_index(len(mean)))].sum(axis=0) > settled
         if unsettled.mean() <= 0.25:  # else a view of them all is cheaper than a copy of so many
             change = likelihood.slope_change(mean, cov, to_host(block.target))

@@ -99,7 +99,7 @@ class Sites:
 
     @property
     def weight(self) -> Array:
-        return np.ones(len(self)) if self.block.weight is None else to_host(self.block.weight)
+        return self.block.weights()
 
     @property
     def power(self) -> Array:

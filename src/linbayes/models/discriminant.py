@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from linbayes.core.errors import check_choice
 from linbayes.core.typing import Array, Data
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
 from linbayes.inference.generative import CORRELATED, Recipe
 from linbayes.inference.generative_rows import FeatureReader, columns_by_kind
-from linbayes.models.generative import GenerativeClassifier, check_choice
+from linbayes.models.generative import GenerativeClassifier
 
 
 class DiscriminantAnalysis(GenerativeClassifier):

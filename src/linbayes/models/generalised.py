@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from linbayes.core.errors import InputError
+from linbayes.core.errors import check_choice
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Data
 from linbayes.data.moments import Survey, measure
@@ -38,8 +38,7 @@ class Generalised(Regression):
     def _learn(
         self, last: RegressionFit | None, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
     ) -> Self:
-        if not (isinstance(self.inference, str) and self.inference in ("auto", "ep", "laplace")):
-            raise InputError(f'inference must be "auto", "ep" or "laplace"; got {self.inference!r}.')
+        check_choice("inference", self.inference, ("auto", "ep", "laplace"))
         if last is not None:
             last.check_offset(offset)
         with serial_blas():

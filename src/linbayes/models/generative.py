@@ -8,16 +8,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+from scipy.special import log_softmax
 
 from linbayes.core.arrays import first_greatest, to_host
-from linbayes.core.errors import InputError, InputTypeError, LinbayesWarning, listed
+from linbayes.core.errors import InputError, InputTypeError, LinbayesWarning, check_choice, listed
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.inputs import for_training
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
-from linbayes.inference.generative import CORRELATED, Recipe, log_softmax, log_total, softmax
+from linbayes.inference.generative import CORRELATED, Recipe, log_total, softmax
 from linbayes.inference.generative_fit import GenerativeFit, learn
 from linbayes.inference.novelty import surprises
 from linbayes.models.base import Classifier
@@ -165,7 +166,7 @@ class GenerativeClassifier(Classifier):
         return replace(recipe, class_prior=_class_prior(self.class_prior, recipe.schema.classes))
 
     def _log_proba(self, block: Block) -> Array:
-        return log_softmax(self._fitted.odds(block)).T
+        return log_softmax(self._fitted.odds(block), axis=0).T
 
     def _proba(self, block: Block) -> Array:
         return softmax(self._fitted.odds(block)).T
@@ -187,11 +188,6 @@ class GenerativeClassifier(Classifier):
             names = listed(map(self.schema_.name, sorted(unseen)))
             warnings.warn(f"Levels unseen in training count as unknown, in {names}.", LinbayesWarning, stacklevel=3)
         return result
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if not (isinstance(value, str | bool | np.bool_ | None) and value in choices):
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def _all_columns(left: Recipe, right: Recipe) -> dict[str, Array]:

@@ -7,13 +7,14 @@ from typing import Any
 
 from scipy import sparse
 
+from linbayes.core.errors import check_choice
 from linbayes.core.typing import Array, Data
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
 from linbayes.inference.densities.smoothing import MEstimate, checked_smoothing
 from linbayes.inference.generative import INDEPENDENT, Recipe
 from linbayes.inference.generative_rows import FeatureReader, columns_by_kind
-from linbayes.models.generative import GenerativeClassifier, check_choice
+from linbayes.models.generative import GenerativeClassifier
 
 
 class NaiveBayes(GenerativeClassifier):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from linbayes.core.arrays import namespace, to_host
-from linbayes.core.errors import InputError
+from linbayes.core.errors import InputError, check_choice
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.records import check_shapes, record
 from linbayes.core.summary_table import SummaryTable
@@ -219,8 +219,7 @@ class Regression(Estimator):
         check_prior(self.prior)
         if not (isinstance(self.forgetting, Real) and 0 < self.forgetting <= 1):
             raise InputError(f"forgetting must be above 0 and at most 1; got {self.forgetting!r}.")
-        if not isinstance(self.fit_intercept, bool | np.bool_):
-            raise InputError(f"fit_intercept must be True or False; got {self.fit_intercept!r}.")
+        check_choice("fit_intercept", self.fit_intercept, (True, False))
         reader = Reader(type(self).__name__, hasattr(self, "predict_proba"), last and last.schema, offset=offset)
         blocks, census = for_training(reader, X, y, weight, classes, self.forgetting)
         if census.unlabelled:

@@ -120,10 +120,6 @@ def labels_of(block: Block) -> Array:
     return to_host(block.target)
 
 
-def weights_of(block: Block) -> Array:
-    return np.ones(len(block)) if block.weight is None else to_host(block.weight)
-
-
 def class_count(block: Block) -> int:
     return len(block.schema.classes)  # type: ignore[arg-type]
 

@@ -167,5 +167,5 @@ def _suits_slots(block: Block, columns: Array) -> bool:
 
 def _slot_counts(block: Block, columns: Array) -> Array | None:
     counts = np.zeros((base.class_count(block), len(columns), _SLOTS + 2))
-    base.kernels().count_slots(base.numbers_of(block, columns), block.target, base.weights_of(block), counts)
+    base.kernels().count_slots(base.numbers_of(block, columns), block.target, block.weights(), counts)
     return None if counts[..., -1].any() else counts[..., :_SLOTS]

@@ -32,8 +32,20 @@ def heaviest_rows(target: Array, weight: Array, rows: Array, total: Array) -> No
 
 
 @kernel
+def normal_scores_by_row(x: Array, mean: Array, scale: Array, peak: Array, scores: Array) -> None:
+    """Σ peak − ((x − mean) scale)² over the cells present, for rows long enough to fill vectors."""
+    for i in range(len(x)):
+        for k in range(len(mean)):
+            total = 0.0
+            for j in range(x.shape[1]):
+                z = (x[i, j] - mean[k, j]) * scale[k, j]
+                total += peak[k, j] - z * z if x[i, j] == x[i, j] else 0.0
+            scores[k, i] = total
+
+
+@kernel
 def normal_scores(x: Array, mean: Array, scale: Array, peak: Array, scores: Array) -> None:
-    """Σ peak − ((x − mean) scale)² over the cells present."""
+    """The same, with vectors down the columns."""
     cells, sums = np.empty(_TILE), np.empty((len(mean), _TILE))
     for start in range(0, x.shape[0], _TILE):
         tile = x[start : start + _TILE]

@@ -145,7 +145,7 @@ def stored_cells(x: Array) -> tuple[Array, Array, Array]:
 
 def class_sums(block: Block, x: Array) -> Array:
     """Σ w x over each class's rows. Taking one class at a time keeps its sums in the cache."""
-    sums, weight = np.zeros((base.class_count(block), x.shape[1])), base.weights_of(block)
+    sums, weight = np.zeros((base.class_count(block), x.shape[1])), block.weights()
     if sparse.issparse(x) and base.is_large(x.data):
         add_rows = partial(base.kernels().add_sparse_rows, x.data, x.indices, x.indptr)
         list(in_parallel(lambda member: add_rows(member[1], weight, sums[member[0]]), base.members(block)))

@@ -46,7 +46,7 @@ class ClassMoments:
     @classmethod
     def _of_complete(cls, block: Block, columns: Array) -> ClassMoments:
         """One pass, about each class's heaviest row: near enough to the mean, and exact for a constant."""
-        x, weight, classes = base.numbers_of(block, columns), base.weights_of(block), base.class_count(block)
+        x, weight, classes = base.numbers_of(block, columns), block.weights(), base.class_count(block)
         rows, total = np.zeros(classes, np.int64), np.zeros(classes)
         base.kernels().heaviest_rows(block.target, weight, rows, total)
         origin = np.ascontiguousarray(x[rows], float)
@@ -61,7 +61,7 @@ class ClassMoments:
     def _of_any(cls, block: Block, columns: Array) -> ClassMoments:
         x, target = base.finite_floats(block, columns), base.labels_of(block)
         shape, gaps = (base.class_count(block), len(x)), np.isnan(x)
-        members = sparse.csc_array((base.weights_of(block), target, np.arange(len(x) + 1, dtype=np.int32)), shape)
+        members = sparse.csc_array((block.weights(), target, np.arange(len(x) + 1, dtype=np.int32)), shape)
         count, x = members @ (1.0 - gaps), np.where(gaps, 0, x)
 
         def deviations(mean: Array) -> Array:
@@ -151,7 +151,9 @@ class Normals(Density):
 
     def _compiled(self, x: Array) -> Array:
         scores = np.empty((len(self.mean), len(x)))
-        base.kernels().normal_scores(x, self.mean, self.scale, self.peak, scores)
+        by_row = x.flags.c_contiguous and x.shape[1] >= 32
+        loop = base.kernels().normal_scores_by_row if by_row else base.kernels().normal_scores
+        loop(x, self.mean, self.scale, self.peak, scores)
         return scores
 
     def _plain(self, x: Array) -> Array:
