@@ -22,10 +22,10 @@ def record(cls: Class) -> Class:
 class Deferred:
     """The default, None, of a field that may be given a function of the record, to be called on first use."""
 
-    def __set_name__(self, owner: type, name: str) -> None:
+    def __set_name__(self, _: type, name: str) -> None:
         self.name = name
 
-    def __get__(self, instance: Any, owner: type) -> Any:
+    def __get__(self, instance: Any, _: type) -> Any:
         if instance is not None and callable(value := vars(instance)[self.name]):
             vars(instance)[self.name] = value(instance)
         return instance and vars(instance)[self.name]

@@ -151,7 +151,7 @@ class Design:
     def _slots(self) -> tuple[list[Array], list[Array]]:
         plain, extended, first = [], [], self.constant + 1
         for index, (at, factor) in enumerate(zip(self.schema.category_at, self.factors, strict=True)):
-            levels, extra = (range(factor.start, factor.start + len(self.schema.levels[at])), self.size + 2 * index)
+            levels, extra = range(factor.start, factor.start + len(self.schema.levels[at])), self.size + 2 * index
             missing = factor.stop - 1 if levels.stop < factor.stop else extra + 1
             extended.append(np.array([*levels, extra, missing], np.int32) - first)
             plain.append(np.minimum(extended[-1], factor.stop - 1 - first))  # only rows of weight 0 get past

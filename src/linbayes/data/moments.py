@@ -55,7 +55,7 @@ class ColumnMoments:
         if xp.any(xp.isnan(low)) or (weight is not None and xp.any(w == 0)):
             gaps = xp.isnan(x)
             counted = ~gaps & (w > 0)
-            low, high = (xp.min(xp.where(counted, x, np.inf), axis=1), xp.max(xp.where(counted, x, -np.inf), axis=1))
+            low, high = xp.min(xp.where(counted, x, np.inf), axis=1), xp.max(xp.where(counted, x, -np.inf), axis=1)
             missing, present = as_float(gaps) @ w, as_float(counted) @ w
             x = xp.where(counted, x, 0.0)
         else:

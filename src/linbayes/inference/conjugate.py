@@ -69,10 +69,11 @@ class Conjugate:
         count = len(self.flat)
         upper = np.vstack([upper, np.zeros((max(count + 1 - len(upper), 0), upper.shape[1]))])
         head, self.beside, self.below = upper[:count, :count], upper[:count, count:], upper[count:, count:]
-        if count > self.design.intercept:
-            _, values, vectors = interruptibly(np.linalg.svd, head / (np.linalg.norm(head, axis=0) + 1e-300))
+        self.inverse, singular = lapack.dtrtri(head) if count else (head, 0)
+        lengths = np.linalg.norm(head, axis=0) + 1e-300
+        if count > self.design.intercept and (singular or not abs(lengths[:, None] * self.inverse).sum() < 1e12):
+            _, values, vectors = interruptibly(np.linalg.svd, head / lengths)
             refuse_aliasing(self.design, self.flat, vectors[values < 1e-12])
-        self.inverse = lapack.dtrtri(head)[0] if count else head
         self.log_volume = float(np.log(abs(np.diag(head))).sum())
         self.spectrum: _Spectrum | None = None
 

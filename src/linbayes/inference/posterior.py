@@ -94,7 +94,7 @@ class Coefficients:
 
     def draws(self, n: int, random_state: Seed) -> Array:
         """(n, free coefficients), in the design's features."""
-        random, gaussian, noise = (np.random.default_rng(random_state), self.posterior.gaussian, self.posterior.noise)
+        random, gaussian, noise = np.random.default_rng(random_state), self.posterior.gaussian, self.posterior.noise
         draws = gaussian.sample(n, random)
         return draws if noise is None else gaussian.mean + (draws - gaussian.mean) * noise.stretches(n, random)[:, None]
 

@@ -53,6 +53,9 @@ class Expansion:
             return None
         return Expansion(parts[0].point, reduce(add, (part.at(parts[0].point) for part in parts)))
 
+    def __mul__(self, factor: float) -> Expansion:
+        return Expansion(self.point, self.quadratic * factor)
+
     def at(self, coef: Array) -> Quadratic:
         return self.quadratic.moved(coef - self.point)
 

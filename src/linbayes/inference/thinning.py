@@ -24,47 +24,51 @@ _ROWS_PER_FEATURE = 60  # sampled of each rare level or flag, where there are th
 
 
 def on_sample(problem: Problem, solve: Callable[[Problem], Result]) -> Result | None:
-    """`solve` of the sample, run where the rows are; None if the problem is too small to gain.
-
-    Rare classes, levels and flags get more than their share.
-    """
-    census, columns = problem.survey.census, problem.survey.columns
-    coefficients = problem.design.size * problem.likelihood.scores
-    plenty = min(_SHARE * problem.count, KEPT_CELLS / (1 + len(columns.weight)))
+    """`solve` of the sample, run where the rows are; None if the problem is too small to gain."""
+    width, coefficients = len(problem.survey.columns.weight), problem.design.size * problem.likelihood.scores
+    plenty = min(_SHARE * problem.count, KEPT_CELLS / (1 + width))
     wanted = max(plenty, _ROWS_PER_COEFFICIENT * coefficients, _LEAST_ROWS)
     if 5 * wanted > problem.count or problem.history is not None:
         return None
-
-    def rate(rows: float, weights: Array) -> Array:
-        return rows / np.maximum(weights, 1e-300)
-
-    by_class = None if census.classes is None else rate(wanted / (len(census.classes) - 1), census.classes)
-    base = wanted / census.weight
-    most_per_feature = min(_ROWS_PER_FEATURE, wanted / problem.design.size)
-    by_level = [rate(most_per_feature, census.levels[at]) for at in census.schema.category_at]
-    by_flag = rate(most_per_feature, columns.nonzero)
-    flags = np.flatnonzero((by_flag > base) & (columns.nonzero > 0))
-
-    def thin(block: Block) -> list[Block]:
-        rates = np.full(len(block), base) if by_class is None else by_class[to_host(block.target)]
-        for level_rates, codes in zip(by_level, block.codes, strict=True):
-            rates = np.maximum(rates, level_rates[codes])
-        if len(flags):
-            rates = np.maximum(rates, (block.columns(flags) != 0) @ by_flag[flags])
-        weight: Array = 1.0 if block.weight is None else to_host(block.weight)
-        chance = np.minimum(rates * weight, 1)
-        if not len(chosen := np.flatnonzero(_even_draws(len(block)) < chance)):
-            return []
-        weight = weight if block.weight is None else weight[chosen]
-        return [replace(block.take(chosen), weight=beside(weight / chance[chosen], block.numbers))]
-
-    bare = replace(problem, blocks=in_memory([]), count=int(wanted))
+    bare, rates = replace(problem, blocks=in_memory([]), count=int(wanted)), _Rates(problem, wanted)
 
     def finish(blocks: list[Block]) -> Result:
-        is_small = wanted * len(columns.weight) <= KEPT_CELLS
+        is_small = wanted * width <= KEPT_CELLS
         return solve(replace(bare, blocks=in_memory(joined(blocks)[0].split() if is_small else blocks)))
 
-    return problem.blocks.fold(thin, finish)
+    return problem.blocks.fold(rates.thin, finish)
+
+
+class _Rates:
+    """A row's chance of being sampled, per unit of weight. Rare classes, levels and flags get more than their share."""
+
+    def __init__(self, problem: Problem, wanted: float) -> None:
+        census, nonzero = problem.survey.census, problem.survey.columns.nonzero
+        most_per_feature = min(_ROWS_PER_FEATURE, wanted / problem.design.size)
+        self.base = wanted / census.weight
+        self.by_class = None if census.classes is None else _rate(wanted / (len(census.classes) - 1), census.classes)
+        self.by_level = [_rate(most_per_feature, census.levels[at]) for at in census.schema.category_at]
+        self.by_flag = _rate(most_per_feature, nonzero)
+        self.flags = np.flatnonzero((self.by_flag > self.base) & (nonzero > 0))
+
+    def of(self, block: Block) -> Array:
+        rates = np.full(len(block), self.base) if self.by_class is None else self.by_class[to_host(block.target)]
+        for level_rates, codes in zip(self.by_level, block.codes, strict=True):
+            rates = np.maximum(rates, level_rates[codes])
+        if len(self.flags):
+            rates = np.maximum(rates, (block.columns(self.flags) != 0) @ self.by_flag[self.flags])
+        return rates
+
+    def thin(self, block: Block) -> list[Block]:
+        weight = block.weights()
+        chance = np.minimum(self.of(block) * weight, 1)
+        if not len(chosen := np.flatnonzero(_even_draws(len(block)) < chance)):
+            return []
+        return [replace(block.take(chosen), weight=beside(weight[chosen] / chance[chosen], block.numbers))]
+
+
+def _rate(rows: float, weights: Array) -> Array:
+    return rows / np.maximum(weights, 1e-300)
 
 
 def _even_draws(count: int) -> Array:

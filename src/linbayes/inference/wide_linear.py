@@ -18,49 +18,62 @@ from linbayes.inference.scales import Prior
 _SPENT = 0.8  # the share of the rows beyond which the coefficients leave too few to judge the noise
 
 
+Earlier = list[tuple[float, Posterior]]  # the weight and the posterior of each part of the history
+
+
 def infer(
-    problem: Problem, prior: Prior, unit: float, noise_sd: float | None, earlier: list[tuple[float, Posterior]]
+    problem: Problem, prior: Prior, unit: float, noise_sd: float | None, earlier: Earlier
 ) -> tuple[Posterior, Expansion, Prior]:
-    """The problem's history, and the summary returned, are the likelihood at unit noise.
-
-    `earlier` holds the weight and the posterior of each part of the history.
-    """
-    rows, history, guess = problem.survey.census.weight, problem.history, (unit / 2) ** 2
-    old_rows = sum(weight for weight, _ in earlier)
-    old_squares = sum(weight * each.noise.variance for weight, each in earlier if each.noise)
-    problem = replace(problem, adjustment=max(earlier, key=lambda part: part[0])[1].adjustment if earlier else None)
-    variance = noise_sd**2 if noise_sd else old_squares / old_rows if old_rows else guess
-    coef = problem.start()
-
-    def expand(prior: Prior, rough: bool) -> tuple[Problem, Expansion, float]:
-        scaled = history and Expansion(history.point, history.quadratic * (1 / variance))
-        at_noise = replace(problem, likelihood=SquaredError(variance**0.5), history=scaled)
-        expansion = mode.wide_mode(at_noise, prior, coef, rough)
-        return at_noise, expansion, correlations.determined_share(at_noise, prior, expansion)
-
-    def moments(prior: Prior) -> evidence.Moments:
-        """With one step of the noise's own fixed point, σ² = RSS / (rows − determined coefficients)."""
-        nonlocal variance, coef
-        _, expansion, share = expand(prior, rough=True)
-        coef, spread = expansion.point, 1 / (expansion.quadratic.hessian + prior.precision)
-        if not noise_sd and problem.count and (new_rows := rows - old_rows) > 0:
-            own = expansion.quadratic * variance
-            own = own if history is None else own + history.at(coef) * -1
-            determined = min(share * float(np.sum(own.hessian * spread)) / variance, new_rows)
-            imagined = max(determined - _SPENT * new_rows, 0) / 2  # rows that show the guess
-            estimate = (2 * own.value + imagined * guess) / (new_rows - determined + imagined)
-            variance = max((old_squares + new_rows * estimate) / rows, variance / 100, (1e-4 * unit) ** 2)
-        return evidence.Moments(coef, correlations.tuning_variance(prior, expansion, share))
-
-    prior = evidence.tuned(prior, problem.design, problem.survey, moments)
-    for _ in range(0 if noise_sd else 12):
-        last = variance
-        moments(prior)
-        if abs(np.log(variance / last)) < 0.02:
+    """The problem's history, and the summary returned, are the likelihood at unit noise."""
+    search = _Search(problem, unit, noise_sd, earlier)
+    prior = evidence.tuned(prior, problem.design, problem.survey, search.moments)
+    for _ in range(12 if search.learns_noise else 0):
+        last = search.variance
+        search.moments(prior)
+        if abs(np.log(search.variance / last)) < 0.02:
             break
-    at_noise, expansion, share = expand(prior, rough=False)
-    _, gaussian, log_evidence = expansion.times(prior)
-    log_evidence -= rows * float(np.log(2 * np.pi * variance)) / 2
-    posterior = Posterior(gaussian, log_evidence, DIAGONAL, noise=Noise(np.array([variance]), np.ones(1)))
-    posterior = adjusted(posterior, at_noise, share, may_stretch=False)
-    return posterior, Expansion(expansion.point, expansion.quadratic * variance), prior
+    return *search.posterior(prior), prior
+
+
+class _Search:
+    """Modes under one prior after another, each with one step of the noise's own fixed point."""
+
+    def __init__(self, problem: Problem, unit: float, noise_sd: float | None, earlier: Earlier) -> None:
+        heaviest = max(earlier, key=lambda part: part[0])[1] if earlier else None
+        self.problem = replace(problem, adjustment=heaviest.adjustment if heaviest else None)
+        self.rows, self.unit, self.coef = problem.survey.census.weight, unit, problem.start()
+        self.old_rows = sum(weight for weight, _ in earlier)
+        self.old_squares = sum(weight * each.noise.variance for weight, each in earlier if each.noise)
+        self.guess = (unit / 2) ** 2
+        self.variance = noise_sd**2 if noise_sd else self.old_squares / self.old_rows if self.old_rows else self.guess
+        self.learns_noise = not noise_sd and problem.count > 0 and self.rows > self.old_rows
+
+    def moments(self, prior: Prior) -> evidence.Moments:
+        _, diagonal, share = self._mode(prior, rough=True)
+        if self.learns_noise:
+            self.variance = self._next_variance(prior, diagonal, share)
+        return evidence.Moments(self.coef, correlations.tuning_variance(prior, diagonal, share))
+
+    def posterior(self, prior: Prior) -> tuple[Posterior, Expansion]:
+        problem, diagonal, share = self._mode(prior, rough=False)
+        _, gaussian, log_evidence = diagonal.times(prior)
+        log_evidence -= self.rows * float(np.log(2 * np.pi * self.variance)) / 2
+        posterior = Posterior(gaussian, log_evidence, DIAGONAL, noise=Noise(np.array([self.variance]), np.ones(1)))
+        return adjusted(posterior, problem, share, may_stretch=False), diagonal * self.variance
+
+    def _mode(self, prior: Prior, rough: bool) -> tuple[Problem, Expansion, float]:
+        history = self.problem.history and self.problem.history * (1 / self.variance)
+        problem = replace(self.problem, likelihood=SquaredError(self.variance**0.5), history=history)
+        diagonal = mode.wide_mode(problem, prior, self.coef, rough)
+        self.coef = diagonal.point
+        return problem, diagonal, correlations.determined_share(problem, prior, diagonal)
+
+    def _next_variance(self, prior: Prior, diagonal: Expansion, share: float) -> float:
+        """σ² = RSS / (rows − determined coefficients) on the new rows, pooled with the history's."""
+        own, history, rows = diagonal.quadratic * self.variance, self.problem.history, self.rows - self.old_rows
+        own = own if history is None else own + history.at(self.coef) * -1
+        spread = 1 / (diagonal.quadratic.hessian + prior.precision)
+        determined = min(share * float(np.sum(own.hessian * spread)) / self.variance, rows)
+        imagined = max(determined - _SPENT * rows, 0) / 2  # rows that show the guess
+        estimate = (2 * own.value + imagined * self.guess) / (rows - determined + imagined)
+        return max((self.old_squares + rows * estimate) / self.rows, self.variance / 100, (1e-4 * self.unit) ** 2)

@@ -137,7 +137,8 @@ def _normal_cdf(z: Value) -> Value:
 def _softmax_average(mean: Value, cov: Value, basis: Array) -> Value:
     """As `inference.softmax_average` does it: each row is given to the rule for its variance."""
     root, logits, half = _cholesky(cov, basis.shape[1]), mean @ basis.T, cov @ basis.T
-    variance, pull = ((half * basis.T).sum(1), (half * (logits.op("Softmax", axis=1) @ basis).new_axis(2)).sum(1))
+    variance = (half * basis.T).sum(1)
+    pull = (half * (logits.op("Softmax", axis=1) @ basis).new_axis(2)).sum(1)
     proba = (logits + variance * 0.5 - pull).op("Softmax", axis=1)
     widest, floor = variance.op("ReduceMax", [1], keepdims=0), softmax_average.SERIES_LIMIT
     for limit, points in softmax_average.rules(basis.shape[1]):
