@@ -90,6 +90,16 @@ def test_dask_frames(model, client, tmp_path):
 
 
 @pytest.mark.xdist_group("cluster")
+@pytest.mark.parametrize("width", [220, 2600])
+def test_a_short_wide_table_on_a_cluster_and_on_a_device(client, width):
+    X, y = np.random.default_rng(0).normal(size=(40, width)), np.arange(40) % 2
+    X += X[:, :1] + y[:, None]
+    whole = lb.BayesianLogisticRegression().fit(X, y)
+    for rows, target in ((da.from_array(X, (15, -1)), da.from_array(y)), (strict.asarray(X), strict.asarray(y))):
+        assert_allclose(clone(whole).fit(rows, target).predict_proba(X), whole.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.xdist_group("cluster")
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
     from linbayes.data.cluster import Cluster
 

@@ -69,7 +69,8 @@ class Conjugate:
         count = len(self.flat)
         upper = np.vstack([upper, np.zeros((max(count + 1 - len(upper), 0), upper.shape[1]))])
         head, self.beside, self.below = upper[:count, :count], upper[:count, count:], upper[count:, count:]
-        self.inverse, singular = lapack.dtrtri(head) if count else (head, 0)
+        inverse, singular = lapack.dtrtri(head) if count else (head, 0)
+        self.inverse: Array = inverse
         lengths = np.linalg.norm(head, axis=0) + 1e-300
         if count > self.design.intercept and (singular or not abs(lengths[:, None] * self.inverse).sum() < 1e12):
             _, values, vectors = interruptibly(np.linalg.svd, head / lengths)

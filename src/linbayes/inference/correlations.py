@@ -26,10 +26,12 @@ def determined_share(problem: Problem, prior: Prior, diagonal: Expansion) -> flo
     if not is_short and size > MOST_CORRELATED:
         return 1.0
     variance = 1 / (prior.precision + problem.diagonal(coef) / _SUREST + 1e-300)[:size]
-    gram = (_by_rows if is_short else _by_features)(problem, coef, variance)
-    gram.flat[:: len(gram) + 1] += 1
-    counted = shares(prior, diagonal)[:size].sum()
-    return float((len(gram) - (inverse_factor(gram) ** 2).sum()) / counted) if counted > 1e-6 else 1.0
+    if is_short:
+        determined = problem.together(lambda problem, block: _determined(_by_rows(problem, block, coef, variance)))
+    else:
+        determined = _determined(_by_features(problem, coef, variance))
+    counted = float(shares(prior, diagonal)[:size].sum())
+    return determined / counted if counted > 1e-6 else 1.0
 
 
 def shares(prior: Prior, diagonal: Expansion) -> Array:
@@ -43,15 +45,22 @@ def tuning_variance(prior: Prior, diagonal: Expansion, share: float) -> Array:
     return (1 - share * shares(prior, diagonal)) / np.maximum(prior.precision, 1e-300)
 
 
+def _determined(gram: Array) -> float:
+    """Σ λ / (1 + λ) over the eigenvalues."""
+    gram.flat[:: len(gram) + 1] += 1
+    return float(len(gram) - (inverse_factor(gram) ** 2).sum())
+
+
 def _by_features(problem: Problem, coef: Array, variance: Array) -> Array:
-    gram = problem.rows.fold(lambda rows: rows.gram(rows.weighted(problem.curvature(rows, coef)))[0])
+    curvature = problem.likelihood.mean_curvature
+    gram = problem.rows.fold(lambda rows: rows.gram(rows.weighted(curvature(rows, coef)))[0])
     return gram * np.outer(np.sqrt(variance), np.sqrt(variance))
 
 
-def _by_rows(problem: Problem, coef: Array, variance: Array) -> Array:
+def _by_rows(problem: Problem, block: Block, coef: Array, variance: Array) -> Array:
     """It has the same eigenvalues, but for zeros."""
-    rows = problem.design.rows(problem.gathered())
-    root = np.sqrt(to_host(rows.weighted(problem.curvature(rows, coef)))[0])
+    rows = problem.design.rows(block)
+    root = np.sqrt(to_host(rows.weighted(problem.likelihood.mean_curvature(rows, coef)))[0])
     return rows.inner_products(variance) * np.outer(root, root)
 
 

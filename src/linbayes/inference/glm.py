@@ -5,6 +5,7 @@ A search finds the posterior's moments under one prior after another, each from 
 
 from __future__ import annotations
 
+from linbayes.data.block import Block
 from linbayes.data.contrasts import Contrasts
 from linbayes.inference import correlations, evidence, mode, propagation, refinement, row_space
 from linbayes.inference.evidence import Moments
@@ -20,10 +21,16 @@ DIAGONAL = "diagonal Laplace approximation: too many coefficients for a full cov
 
 def infer(problem: Problem, prior: Prior, inference: str) -> tuple[Posterior, Expansion, Prior]:
     """The posterior, the Gaussian summary of the likelihood, and the prior once it has tuned itself."""
-    kind = _Diagonal if problem.wide else _Narrow if row_space.suits(problem, prior) else _Full
-    search = kind(problem, inference)
-    prior = evidence.tuned(prior, problem.design, problem.survey, search.moments)
-    return *search.posterior(prior), prior
+
+    def tuned(search: _Full | _Narrow | _Diagonal) -> tuple[Posterior, Expansion, Prior]:
+        final = evidence.tuned(prior, search.problem.design, search.problem.survey, search.moments)
+        return *search.posterior(final), final
+
+    if problem.wide:
+        return tuned(_Diagonal(problem, inference))
+    if row_space.suits(problem, prior):
+        return problem.together(lambda problem, block: tuned(_Narrow(problem, block, inference)))
+    return tuned(_Full(problem, inference))
 
 
 class _Full:
@@ -79,8 +86,8 @@ class _Full:
 class _Narrow:
     """The same in the span of the rows, which turns whenever the prior changes its shape."""
 
-    def __init__(self, problem: Problem, inference: str) -> None:
-        self.problem, self.inference = problem, inference
+    def __init__(self, problem: Problem, block: Block, inference: str) -> None:
+        self.problem, self.block, self.inference = problem, block, inference
         self.last: tuple[RowSpace, _Full] | None = None
 
     def moments(self, prior: Prior) -> Moments:
@@ -94,7 +101,7 @@ class _Narrow:
 
     def _within(self, prior: Prior) -> tuple[RowSpace, _Full]:
         if self.last is None or self.last[0].ratio(prior) is None:
-            space = RowSpace(self.problem, prior)
+            space = RowSpace(self.problem, self.block, prior)
             self.last = space, _Full(space.problem, self.inference)
         return self.last
 

@@ -5,7 +5,9 @@ Without row i, its scores would have had a variance cᵢ, and been moved by cᵢ
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +37,8 @@ def adjusted(laplace: Posterior, problem: Problem, share: float, may_stretch: bo
     """`share` is `correlations.determined_share`. A stream's adjustment is a running mean of its batches'."""
     own, may_stretch = [1.0, 1.0], may_stretch and problem.likelihood.blur > 0
     if problem.count and (share < 1 or may_stretch):
-        sample = _sample(problem, laplace.gaussian)
-        narrowing = _narrowing(sample, share)
-        own = [narrowing, _stretch(problem.likelihood, sample, narrowing) if may_stretch else 1.0]
+        likelihood = problem.likelihood if may_stretch else None
+        own = problem.blocks.fold(_sampler(problem, laplace.gaussian), partial(_factors, share, likelihood))
     earlier = problem.adjustment or Adjustment()
     narrowing, stretch = problem.blended([earlier.narrowing, earlier.stretch], own).tolist()
     mean, factor = stretch * laplace.gaussian.mean, laplace.gaussian.factor
@@ -50,8 +51,9 @@ def adjusted(laplace: Posterior, problem: Problem, share: float, may_stretch: bo
     )
 
 
-def _sample(problem: Problem, laplace: Gaussian) -> _Sample:
-    size, scores, stride = problem.design.size, problem.likelihood.scores, -(-problem.count // _MOST_ROWS)
+def _sampler(problem: Problem, laplace: Gaussian) -> Callable[[Block], list[_Sample]]:
+    design, likelihood = problem.design, problem.likelihood
+    size, scores, stride = design.size, likelihood.scores, -(-problem.count // _MOST_ROWS)
     cov = (
         laplace.sd[:size] ** 2
         if laplace.is_diagonal
@@ -59,15 +61,21 @@ def _sample(problem: Problem, laplace: Gaussian) -> _Sample:
     )
 
     def some(block: Block) -> list[_Sample]:
-        rows = problem.design.rows(block if stride == 1 else block.take(np.arange(0, len(block), stride)))
+        rows = design.rows(block if stride == 1 else block.take(np.arange(0, len(block), stride)))
         weight = stride * rows.block.weights()
-        [curvature], [variance] = to_host(problem.curvature(rows, laplace.mean)), to_host(rows.forms(cov[None]))
+        [curvature], [variance] = to_host(likelihood.mean_curvature(rows, laplace.mean)), to_host(rows.forms(cov[None]))
         if not laplace.is_diagonal:  # a diagonal's variances are already those without the row
             variance = variance / np.maximum(1 - curvature * variance, 0.01)
         mean = to_host(rows.predictor(laplace.mean.reshape(scores, -1)))
         return [_Sample(mean, curvature, variance, to_host(rows.block.target), weight)]
 
-    return _Sample(*(np.concatenate(each, axis=-1) for each in zip(*problem.blocks.fold(some), strict=True)))
+    return some
+
+
+def _factors(share: float, stretched: Likelihood | None, parts: list[_Sample]) -> list[float]:
+    sample = _Sample(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
+    narrowing = _narrowing(sample, share)
+    return [narrowing, 1.0 if stretched is None else _stretch(stretched, sample, narrowing)]
 
 
 def _narrowing(sample: _Sample, share: float) -> float:

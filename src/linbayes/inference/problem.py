@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from linbayes.data.block import Block, joined
 from linbayes.data.design import Design
 from linbayes.data.moments import Survey
 from linbayes.data.rows import Rows
-from linbayes.data.source import Source
+from linbayes.data.source import Source, in_memory
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.scales import Prior, spans
+
+Result = TypeVar("Result")
 
 MOST_CORRELATED = 2_500  # coefficients; beyond this the covariance is diagonal
 MOST_COEFFICIENTS = 20_000_000
@@ -153,9 +156,15 @@ class Problem:
         rows = min(self.survey.census.rows - self.count, _MEMORY), self.count
         return np.exp(np.average(np.log([earlier, own]), 0, rows))
 
-    def gathered(self) -> Block:
-        """All the rows, in this process."""
-        return joined(self.blocks.fold(lambda block: [block]))[0]
+    def together(self, solve: Callable[[Problem, Block], Result]) -> Result:
+        """`solve` of this problem and all its rows as one block, run where the rows are."""
+        bare = replace(self, blocks=in_memory([]))
+
+        def finish(blocks: list[Block]) -> Result:
+            [block] = joined(blocks)
+            return solve(replace(bare, blocks=in_memory([block])), block)
+
+        return self.blocks.fold(lambda block: [block], finish)
 
     def reach(self, step: Array) -> float:
         """About the most that this step of the coefficients moves any row's score."""
@@ -173,16 +182,10 @@ class Problem:
 
         return add(self.rows.fold(summarise), self.history and self.history.at(coef))
 
-    def curvature(self, rows: Rows, coef: Array) -> Array:
-        """(1, rows), averaged over the scores, each of which would depend on the order of the classes."""
-        scores = rows.predictor(coef.reshape(self.likelihood.scores, -1))
-        each = np.arange(self.likelihood.scores)
-        return namespace(scores).mean(self.likelihood.curvature(scores, each, each), axis=0, keepdims=True)
-
     def diagonal(self, coef: Array, variance: Array | None = None) -> Array:
         """One pass for the Hessian's diagonal, corrected for `variance` as `Rows.diagonal` says."""
-        known = None if variance is None else variance[None, : self.design.size]
-        own = self.rows.fold(lambda rows: rows.diagonal(rows.weighted(self.curvature(rows, coef)), known)[0])
+        known, likelihood = None if variance is None else variance[None, : self.design.size], self.likelihood
+        own = self.rows.fold(lambda rows: rows.diagonal(rows.weighted(likelihood.mean_curvature(rows, coef)), known)[0])
         earlier: Array = self.history and self.history.quadratic.hessian
         earlier = np.diag(earlier) if np.ndim(earlier) == 2 else earlier
         return add(None if own is None else np.tile(own, self.likelihood.scores), earlier)

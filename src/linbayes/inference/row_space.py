@@ -38,8 +38,8 @@ class RowSpace:
     The slopes are their prior's mean + sd · (axes · narrow slopes + what is orthogonal to the axes).
     """
 
-    def __init__(self, whole: Problem, prior: Prior) -> None:
-        design, block = whole.design, whole.gathered()
+    def __init__(self, whole: Problem, block: Block, prior: Prior) -> None:
+        design = whole.design
         self.design, self.basis = design, whole.likelihood.basis
         self.is_free = (prior.sd > HELD) & (np.arange(design.size) != design.constant)
         self.sd, rows = np.where(self.is_free, prior.sd, 0), design.rows(block)

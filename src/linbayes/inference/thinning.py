@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from linbayes.core.arrays import beside, to_host
 from linbayes.core.typing import Array
 from linbayes.data.block import Block, joined
 from linbayes.data.source import in_memory
-from linbayes.inference.problem import KEPT_CELLS, Problem
-
-Result = TypeVar("Result")
+from linbayes.inference.problem import KEPT_CELLS, Problem, Result
 
 _SHARE = 1 / 32
 _ROWS_PER_COEFFICIENT = 40

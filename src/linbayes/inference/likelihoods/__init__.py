@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from linbayes.core.arrays import namespace
 from linbayes.core.products import pairs
 from linbayes.core.typing import Array
 from linbayes.data.moments import Survey
@@ -36,6 +37,11 @@ class Likelihood(ABC):
 
     def hessian(self, rows: Rows, scores: Array) -> Array:
         return rows.hessian(self.curvature(scores, *pairs(self.scores)))
+
+    def mean_curvature(self, rows: Rows, coef: Array) -> Array:
+        """(1, rows), averaged over the scores, each of which would depend on the order of the classes."""
+        scores, each = rows.predictor(coef.reshape(self.scores, -1)), np.arange(self.scores)
+        return namespace(scores).mean(self.curvature(scores, each, each), axis=0, keepdims=True)
 
     def slope_change(self, scores: Array, cov: Array, target: Array) -> Array:
         """What a small variance of the score adds to the average slope, on the host. Several scores override this."""
