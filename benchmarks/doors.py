@@ -74,18 +74,25 @@ def target(name, X, classes):
     return y + X[:, 0] if name == "linear" else y
 
 
+def most_rows(ours, label):
+    """Monte Carlo by hand takes minutes on more."""
+    is_drawn = label == "same result" and isinstance(ours, lb.BayesianLogisticRegression) and len(ours.classes_) > 2
+    return 2000 if is_drawn else None
+
+
 def fit_and_predict(title, ours, peer, label, X, y):
     race(f"{title}: fit", lambda: ours.fit(X, y), label, lambda: peer.fit(X, y))
     method = "predict_proba" if hasattr(ours, "predict_proba") else "predict"
     options = {"return_std": True} if method == "predict" and label == "same result" else {}
-    for rows, new in (("all", X), ("one", X[:1])):
+    for rows, new in (("all", X[: most_rows(ours, label)]), ("one", X[:1])):
         mine, theirs = (partial(getattr(model, method), new, **options) for model in (ours, peer))
         race(f"{title}: {method}{' with sd' * bool(options)}, {rows}", mine, label, theirs)
 
 
 def other_methods(ours, peer, X, y, path):
     """Each method's name, our call and the peer's."""
-    classes = len(getattr(ours, "classes_", [0]))
+    classes, rows = len(getattr(ours, "classes_", [0])), slice(most_rows(ours, "same result"))
+    X, y = X[rows], y[rows]
     some, few = X[: MOST_CELLS // (X.shape[1] * classes)], X[: MOST_CELLS // (100 * classes)]
     yield "score", lambda: ours.score(X, y), lambda: peer.score(X, y)
     yield "save", lambda: ours.save(path), lambda: joblib.dump(peer, path.with_suffix(".joblib"))

@@ -87,6 +87,7 @@ def test_evaluate_and_report_take_a_model_of_counts(command):
     lb.BayesianPoissonRegression(prior=None).fit(lb.read_table("counts.csv"), "n").save("m")
     result = command("evaluate m counts.csv --json").json
     assert (result["rmse"], result["training_rows"]) == (pytest.approx(1), True)
+    assert command("predict m counts.csv").out.startswith("prediction,lower,upper\n")
     assert command("report m counts.csv --out r.html").code == 0
     page = Path("r.html").read_text("utf-8")
     assert "n is multiplied by" in page and '<td class="n">3</td>' in page

@@ -221,6 +221,7 @@ def test_dashes_under_the_header_are_left_out(read, dashes):
 def test_dashes_that_are_data_are_kept(read):
     assert read("a,b\n-,-\n1,2\n", missing="-").rows() == [(None, None), (1, 2)]
     assert read("a,b\n-,-\n+,-\n").rows() == [("-", "-"), ("+", "-")]
+    assert read("sign,b\n-,\n+,2\n-,4\n").rows() == [("-", None), ("+", 2), ("-", 4)]
 
 
 def test_rows_of_missing_cells_are_kept(read):

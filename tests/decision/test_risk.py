@@ -93,3 +93,9 @@ def test_probabilities_as_one_column_a_frame_or_no_rows():
 def test_bad_input_is_named(change, message):
     with pytest.raises(lb.InputError, match=message):
         lb.decide(**{"probabilities": P, "loss": LOANS, "classes": CLASSES} | change)
+
+
+@pytest.mark.parametrize("classes", [3, 4, 5, 20])
+def test_a_tie_that_rounding_hides_goes_to_the_earlier_action(classes):
+    tenths = np.random.default_rng(0).multinomial(10, np.ones(classes) / classes, 3000)
+    assert (lb.decide(tenths / 10, 1 - np.eye(classes)) == tenths.argmax(axis=1)).all()

@@ -54,7 +54,7 @@ def test_a_diagonal_posterior_keeps_its_adjustment_through_a_file_and_an_update(
 
 
 @pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
-def test_a_diagonal_posterior_has_the_exact_variance_of_scores_on_average(stored):
+def test_a_diagonal_posterior_allows_for_correlated_columns(stored):
     X, score = factors(500, 2600)
     X *= abs(X) > 1
     mean, sd = (
@@ -72,3 +72,23 @@ def test_units_and_the_order_of_columns_do_not_matter_to_a_diagonal_posterior():
     y, units = np.digitize(score, np.linspace(-4, 4, 9)), np.geomspace(1e-3, 1e3, 300)
     changed = (X * units + 5 * units)[:, ::-1]
     assert_allclose(Logistic().fit(changed, y).predict_proba(changed), Logistic().fit(X, y).predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("copies", ["weights", "rows", "none"])
+def test_precise_or_repeated_rows_make_a_diagonal_posterior_no_surer_of_new_ones(copies):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 2600))
+    score, rows = X @ random.normal(size=2600) / 51, np.arange(200 if copies == "rows" else 100) % 100
+    weight = 2 if copies == "weights" else None
+    lower, upper = (
+        lb.BayesianLinearRegression(noise_sd=0.01).fit(X[rows], score[rows], weight).predict_interval(X[100:])
+    )
+    assert np.mean((lower < score[100:]) & (score[100:] < upper)) > 0.85
+    assert log_loss(score[100:] > 0, Logistic().fit(X[rows], score[rows] > 0, weight).predict_proba(X[100:])) < 0.72
+
+
+@pytest.mark.parametrize("rows", [40, 140])
+def test_weights_equal_repeats_in_a_short_table(rows):
+    X, score = factors(rows, 300)
+    weighted, repeated = Logistic().fit(X, score > 0, 2), Logistic().fit(np.tile(X, (2, 1)), np.tile(score > 0, 2))
+    assert_allclose(weighted.coef_sd_, repeated.coef_sd_, rtol=0.03)

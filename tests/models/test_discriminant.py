@@ -99,3 +99,12 @@ def test_per_class_on_glass(reference):
         for k in range(5)
     ]
     assert np.mean(scores) > 0.5
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_units_do_not_matter_to_a_class_of_one_row(seed):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(100, 10)), np.append(2, np.arange(99) % 2)
+    new = X[0] + random.normal(size=(200, 10))
+    one, ten = (lb.DiscriminantAnalysis("per_class").fit(X * unit, y).predict_proba(new * unit) for unit in (1, 10))
+    np.testing.assert_allclose(one, ten, atol=1e-9)

@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import digamma, polygamma
 
 import linbayes as lb
@@ -55,3 +56,19 @@ def test_a_forgotten_offset_is_refused():
 def test_a_wide_posterior_does_not_inflate_predictions():
     model = Model("weak").fit(np.eye(3, 40), [2, 5, 3])
     assert model.predict(np.eye(40)[:3]).max() < 10
+
+
+@pytest.mark.parametrize("rate", [30, 1e5, 1e9])
+def test_new_counts_have_the_quantiles_of_a_poisson_when_rows_are_many(rate):
+    X = np.resize([-1.0, 1.0], (2000, 1))
+    model = lb.BayesianPoissonRegression(prior=None).fit(X, np.full(2000, rate))
+    assert model.predict_quantile(X[:1], 0.9) == pytest.approx(stats.poisson.ppf(0.9, rate), abs=0.01 * rate**0.5)
+    near = np.array([round(rate + rate**0.5)])
+    assert model.predict_log_density(X[:1], near) == pytest.approx(stats.poisson.logpmf(near, rate), abs=0.01)
+
+
+def test_a_far_row_gets_finite_answers():
+    model = lb.BayesianPoissonRegression().fit([[0], [0], [1], [1]], [1, 3, 15, 17])
+    far = [[-2000], [999]]
+    results = model.predict_quantile(far, 0.975), model.predict_log_density(far, [3, 3]), *model.predict_interval(far)
+    assert np.isfinite(results).all()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any
@@ -10,7 +12,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 from scipy.special import ndtri
 
-from linbayes.core.errors import InputError
+from linbayes.core.errors import IdentifiabilityError, InputError
 from linbayes.core.pool import interruptibly
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array, Seed
@@ -114,6 +116,14 @@ def tail(level: float) -> float:
 def check_probability(name: str, value: float) -> None:
     if not (isinstance(value, Real) and 0 < float(value) < 1):
         raise InputError(f"{name} must lie between 0 and 1, such as 0.95; got {value!r}.")
+
+
+@contextmanager
+def refusing_singular(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except np.linalg.LinAlgError as error:
+        raise IdentifiabilityError(f"The prior is lost in the rounding of the data's sums. Try {remedy}.") from error
 
 
 def inverse_factor(matrix: Array) -> Array:

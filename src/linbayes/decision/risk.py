@@ -48,7 +48,7 @@ def decide(probabilities: Data, loss: Any, capacity: Capacity = None, *, classes
 def expected_loss(probabilities: Data, loss: Any, *, classes: Data = None) -> Array:
     """The expected loss of every action: a row a case, and a column an action in the order of `loss`."""
     p, classes = read_probabilities(probabilities, classes)
-    return risks(p, LossTable.of(loss, classes))
+    return np.ascontiguousarray(risks(p, LossTable.of(loss, classes)))
 
 
 def risks(p: Array, table: LossTable) -> Array:
@@ -64,7 +64,9 @@ def choose(risk: Array, cap: Cap | None) -> Array:
 
 
 def _least(risk: Array) -> Array:
-    return first_greatest(-risk.T)
+    """The first action that rounding alone keeps from being the least."""
+    least = reduce(np.minimum, risk.T) if risk.shape[1] <= 16 else risk.min(axis=1)
+    return first_greatest(least + 1e-14 * abs(least) >= risk.T)
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Cap:
     def gains(self, risk: Array) -> Array:
         """What each row saves by the capped action over its next best; −∞ where it would not choose it."""
         saved = np.delete(risk, self.action, axis=1).min(axis=1) - risk[:, self.action]
-        return np.where(_least(risk) == self.action, saved, -np.inf)
+        return np.where(_least(risk) == self.action, np.maximum(saved, 0), -np.inf)
 
     def winners(self, gains: Array) -> Array:
         """Which rows get the action."""

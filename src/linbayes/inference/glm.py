@@ -43,18 +43,19 @@ class _Full:
 
     def moments(self, prior: Prior) -> Moments:
         gaussian = self.rough(prior).gaussian
-        return Moments(gaussian.mean, gaussian.sd**2, self.excess)
+        return Moments(gaussian.mean, gaussian.sd**2, self.excess(prior))
 
-    @property
-    def excess(self) -> float:
-        return refinement.excess_evidence(self.problem, self.propagated.approximation) if self.propagated else 0.0
+    def excess(self, prior: Prior) -> float:
+        return (
+            refinement.excess_evidence(self.problem, prior, self.propagated.approximation) if self.propagated else 0.0
+        )
 
     def rough(self, prior: Prior) -> Approximation:
         if self.propagated is not None:
             self.propagated = propagation.resumed(self.problem, prior, self.propagated, propagation.ROUGH)
             return self.propagated.approximation
         laplace = self._laplace(prior, rough=True)
-        if self.inference == "laplace" or not refinement.tunes_by_sites(self.problem, laplace):
+        if self.inference == "laplace" or not refinement.tunes_by_sites(self.problem, prior, laplace):
             return laplace
         self.propagated = propagation.propagate(self.problem, prior, laplace, 0.0, propagation.ROUGH)
         return self.propagated.approximation
@@ -92,7 +93,8 @@ class _Narrow:
 
     def moments(self, prior: Prior) -> Moments:
         space, search = self._within(prior)
-        return Moments(*space.moments(search.rough(space.prior(prior)).gaussian, prior), search.excess)
+        narrow = space.prior(prior)
+        return Moments(*space.moments(search.rough(narrow).gaussian, prior), search.excess(narrow))
 
     def posterior(self, prior: Prior) -> tuple[Posterior, Expansion]:
         space, search = self._within(prior)
@@ -112,12 +114,12 @@ class _Diagonal:
 
     def moments(self, prior: Prior) -> Moments:
         diagonal = mode.wide_mode(self.problem, prior, self.coef, rough=True)
-        self.coef, share = diagonal.point, correlations.determined_share(self.problem, prior, diagonal)
+        self.coef, share = diagonal.point, correlations.measured(self.problem, prior, diagonal).share
         return Moments(self.coef, correlations.tuning_variance(prior, diagonal, share))
 
     def posterior(self, prior: Prior) -> tuple[Posterior, Expansion]:
         diagonal = mode.wide_mode(self.problem, prior, self.coef, rough=False)
         posterior = Posterior.of(diagonal.times(prior), DIAGONAL)
-        share = correlations.determined_share(self.problem, prior, diagonal)
+        own = correlations.measured(self.problem, prior, diagonal)
         may_stretch = self.inference != "laplace" and prior.is_tuned
-        return adjusted(posterior, self.problem, share, may_stretch), diagonal
+        return adjusted(posterior, self.problem, own, may_stretch), diagonal

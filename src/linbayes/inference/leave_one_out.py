@@ -1,6 +1,7 @@
 """A Laplace approximation that nothing else can refine, adjusted to predict its own rows as if each had been left out.
 
-Without row i, its scores would have had a variance cᵢ, and been moved by cᵢ times its loss's slope.
+Without row i, its scores would have had a variance cᵢ, and been moved by cᵢ times its loss's slope. All the copies of a
+row are left out together, or they would vouch for each other.
 """
 
 from __future__ import annotations
@@ -11,95 +12,76 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq, minimize_scalar
+from scipy.optimize import minimize_scalar
 
 from linbayes.core.arrays import to_host
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
+from linbayes.inference.correlations import copies_of
 from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.problem import Adjustment, Problem
 
 _MOST_ROWS = 20_000
-_NARROWEST, _MOST_STRETCH = 1e-6, 20.0
+_MOST_STRETCH = 5.0
 
 
 class _Sample(NamedTuple):
     scores: Array
-    curvature: Array
-    variance: Array  # with the row left out
+    variance: Array
+    absorbed: Array  # the curvature that `variance` already counts; a diagonal's counts none of a row's own
     target: Array
     weight: Array
 
 
-def adjusted(laplace: Posterior, problem: Problem, share: float, may_stretch: bool) -> Posterior:
-    """`share` is `correlations.determined_share`. A stream's adjustment is a running mean of its batches'."""
-    own, may_stretch = [1.0, 1.0], may_stretch and problem.likelihood.blur > 0
-    if problem.count and (share < 1 or may_stretch):
-        likelihood = problem.likelihood if may_stretch else None
-        own = problem.blocks.fold(_sampler(problem, laplace.gaussian), partial(_factors, share, likelihood))
+def adjusted(laplace: Posterior, problem: Problem, own: Adjustment, may_stretch: bool) -> Posterior:
+    """`own` is from `correlations`. A stream's adjustment is a running mean of its batches'."""
+    if may_stretch and problem.likelihood.blur and problem.count:
+        fitted = partial(_stretch, problem.likelihood, own.narrowing)
+        own = replace(own, stretch=problem.blocks.fold(_sampler(problem, laplace.gaussian), fitted))
     earlier = problem.adjustment or Adjustment()
-    narrowing, stretch = problem.blended([earlier.narrowing, earlier.stretch], own).tolist()
+    narrowing, stretch = problem.blended([earlier.narrowing, earlier.stretch], [own.narrowing, own.stretch]).tolist()
     mean, factor = stretch * laplace.gaussian.mean, laplace.gaussian.factor
     return replace(
         laplace,
         gaussian=Gaussian(mean, factor),
         method=laplace.method + f"; means put at {stretch:.2f} times the mode by leave-one-out" * (stretch > 1.005),
         predictive=Gaussian(mean, np.sqrt(narrowing) * factor) if narrowing < 1 else None,
-        adjustment=Adjustment(share, narrowing, stretch),
+        adjustment=Adjustment(own.share, narrowing, stretch),
     )
 
 
 def _sampler(problem: Problem, laplace: Gaussian) -> Callable[[Block], list[_Sample]]:
-    design, likelihood = problem.design, problem.likelihood
-    size, scores, stride = design.size, likelihood.scores, -(-problem.count // _MOST_ROWS)
-    cov = (
-        laplace.sd[:size] ** 2
-        if laplace.is_diagonal
-        else np.einsum("aiaj->ij", laplace.cov.reshape((scores, size) * 2)) / scores
-    )
+    design, likelihood, stride = problem.design, problem.likelihood, -(-problem.count // _MOST_ROWS)
+    coef = laplace.mean.reshape(likelihood.scores, -1)
+    if laplace.is_diagonal:
+        cov = laplace.sd[: design.size] ** 2
+    else:
+        cov = np.einsum("aiaj->ij", laplace.cov.reshape(coef.shape * 2)) / len(coef)
 
     def some(block: Block) -> list[_Sample]:
         rows = design.rows(block if stride == 1 else block.take(np.arange(0, len(block), stride)))
-        weight = stride * rows.block.weights()
-        [curvature], [variance] = to_host(likelihood.mean_curvature(rows, laplace.mean)), to_host(rows.forms(cov[None]))
-        if not laplace.is_diagonal:  # a diagonal's variances are already those without the row
-            variance = variance / np.maximum(1 - curvature * variance, 0.01)
-        mean = to_host(rows.predictor(laplace.mean.reshape(scores, -1)))
-        return [_Sample(mean, curvature, variance, to_host(rows.block.target), weight)]
+        [curvature], [variance] = to_host(likelihood.mean_curvature(rows, coef)), to_host(rows.forms(cov[None]))
+        scores, target = to_host(rows.predictor(coef)), to_host(rows.block.target)
+        return [_Sample(scores, variance, curvature * (cov.ndim == 2), target, rows.block.weights())]
 
     return some
 
 
-def _factors(share: float, stretched: Likelihood | None, parts: list[_Sample]) -> list[float]:
-    sample = _Sample(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
-    narrowing = _narrowing(sample, share)
-    return [narrowing, 1.0 if stretched is None else _stretch(stretched, sample, narrowing)]
-
-
-def _narrowing(sample: _Sample, share: float) -> float:
-    """The rows' leverages add up to the number of determined coefficients, so they must fall by the same share."""
-
-    def leverage(log_narrowing: float) -> float:
-        odds = np.exp(log_narrowing) * sample.variance * sample.curvature
-        return float(sample.weight @ (odds / (1 + odds)))
-
-    wanted, least = share * leverage(0), np.log(_NARROWEST)
-    if not leverage(least) < wanted < leverage(0):
-        return 1.0 if share >= 1 or not wanted else _NARROWEST
-    return float(np.exp(brentq(lambda at: leverage(at) - wanted, least, 0)))
-
-
-def _stretch(likelihood: Likelihood, sample: _Sample, narrowing: float) -> float:
+def _stretch(likelihood: Likelihood, narrowing: float, parts: list[_Sample]) -> float:
     """The likeliest, under a log-normal prior."""
-    variance = narrowing * sample.variance
-    left_out = sample.scores + variance * likelihood.loss_and_slope(sample.scores, sample.target)[1]
-    averaged = left_out / np.sqrt(1 + likelihood.blur * variance)
+    sample = _Sample(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
+    _, copies = copies_of(sample.scores[0], sample.variance)
 
-    def loss(log_stretch: float) -> float:
-        return float(
-            sample.weight @ likelihood.loss(np.exp(log_stretch) * averaged, sample.target) + log_stretch**2 / 2
-        )
+    def with_copies(values: Array) -> Array:
+        return np.bincount(copies, sample.weight * values)[copies]
+
+    variance = narrowing * sample.variance / np.maximum(1 - with_copies(sample.absorbed) * sample.variance, 0.01)
+    slopes = np.array([with_copies(each) for each in likelihood.loss_and_slope(sample.scores, sample.target)[1]])
+    averaged = (sample.scores + variance * slopes) / np.sqrt(1 + likelihood.blur * variance)
+
+    def loss(at: float) -> float:
+        return float(sample.weight @ likelihood.loss(np.exp(at) * averaged, sample.target) + at**2 / 2)
 
     return float(np.exp(minimize_scalar(loss, bounds=(0, np.log(_MOST_STRETCH)), options={"xatol": 1e-7}).x))

@@ -138,11 +138,6 @@ class Problem:
     def spans(self) -> Array:
         return np.tile(spans(self.design, self.survey), self.likelihood.scores)
 
-    @property
-    def rank(self) -> int:
-        """The most coefficients that these rows could determine."""
-        return self.likelihood.scores * min(self.design.size, self.survey.census.rows + 1)
-
     def start(self) -> Array:
         """Where the last batch ended, or else the best coefficients for a model with no columns."""
         if self.history is not None:

@@ -11,7 +11,7 @@ from linbayes.data.contrasts import Contrasts
 from linbayes.data.source import Source
 from linbayes.inference.leave_one_out import adjusted
 from linbayes.inference.posterior import Posterior, Reporting
-from linbayes.inference.problem import Approximation, Expansion, Problem
+from linbayes.inference.problem import Adjustment, Approximation, Expansion, Problem
 from linbayes.inference.propagation import Propagated, propagate, with_corrected_mean
 from linbayes.inference.sampling import MOST_DIRECTIONS, Worst
 from linbayes.inference.scales import Prior
@@ -25,26 +25,27 @@ _SAMPLED_SKEW = 0.25
 _DRAWN_GAP = 0.02  # in a probability
 _FEW_NODES = 400_000  # evaluations a sweep, below which every row gets a site
 _MOST_WORK = 3e8  # rows × scores⁴, which is how the cost of the sites grows: about ten seconds
-_TUNING_COEFFICIENTS = 80
+_TUNING_COEFFICIENTS = 50
 _TUNING_VARIANCE, _FIRST_ORDER_VARIANCE = 0.1, 0.25  # of a typical score
 _CORRECTED = "Laplace, with its mean corrected for skew (no row is influential)"
 
 
-def tunes_by_sites(problem: Problem, laplace: Approximation) -> bool:
+def tunes_by_sites(problem: Problem, prior: Prior, laplace: Approximation) -> bool:
     """Where scores are uncertain, the mode falls short of the mean, and Laplace would pick too narrow a prior.
 
     With few coefficients, that is within the scale's own uncertainty, and intervals cover better for it.
     """
-    is_sharp = problem.rank >= _TUNING_COEFFICIENTS
-    return is_sharp and _can_propagate(problem) and _typical_variance(problem, laplace) > _TUNING_VARIANCE
+    determined = _determined(prior, laplace)
+    is_uncertain = determined / prior.scores > _TUNING_VARIANCE * _curvature(problem, laplace)
+    return determined >= _TUNING_COEFFICIENTS and is_uncertain and _can_propagate(problem)
 
 
-def excess_evidence(problem: Problem, approximation: Approximation) -> float:
+def excess_evidence(problem: Problem, prior: Prior, approximation: Approximation) -> float:
     """Once classes separate, a wider prior only gives the flat intercepts more room, which raises the evidence
     without bound, by 1 for each score in ln(scale). So scores that dwarf the labels' own noise are discounted.
     """
-    dwarfing = problem.likelihood.blur * _typical_variance(problem, approximation)
-    return problem.likelihood.scores * float(np.log1p(dwarfing))
+    variance = _determined(prior, approximation) / prior.scores / _curvature(problem, approximation)
+    return prior.scores * float(np.log1p(problem.likelihood.blur * variance))
 
 
 def refined(
@@ -60,7 +61,7 @@ def refined(
         if typical <= _FIRST_ORDER_VARIANCE:
             return _gaussian(with_corrected_mean(problem, prior, laplace), f"Laplace with a corrected mean, {verdict}")
         posterior = Posterior.of(laplace, f"Laplace, whose means may be off, {verdict}")
-        return adjusted(posterior, problem, 1.0, prior.is_tuned), laplace.likelihood
+        return adjusted(posterior, problem, Adjustment(), prior.is_tuned), laplace.likelihood
     scores = problem.likelihood.scores
     is_small = problem.count * scores * fewest_points(scores) < _FEW_NODES
     if not is_small and skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
@@ -79,8 +80,8 @@ def shaped(problem: Problem, result: Propagated, reporting: Reporting | None) ->
             result.approximation, f"{method} (last change {result.residual:.1g} sd, skewness below {skew:.2g})"
         )
     shape = Shape(problem.design, problem.likelihood, result.approximation.gaussian, reporting)
-    # Beyond that rank, the draws would leave most directions Gaussian.
-    may_draw = problem.design.schema.classes is not None and problem.rank <= 2 * MOST_DIRECTIONS
+    rank = problem.likelihood.scores * min(problem.design.size, problem.survey.census.rows + 1)
+    may_draw = problem.design.schema.classes is not None and rank <= 2 * MOST_DIRECTIONS  # or most stay Gaussian
     posterior = _skewed(Posterior.of(result.approximation, method), shape, result.sites, may_draw)
     verdict = (
         f" (last change {result.residual:.1g} sd, greatest skewness {np.abs(np.asarray(posterior.skewness)).max():.2f})"
@@ -127,8 +128,18 @@ def _test(problem: Problem, approximation: Approximation) -> tuple[float, float]
     return float((sd * problem.spans).max()), float(_typical_variance(problem, approximation) / 4 * z.max())
 
 
+def _determined(prior: Prior, approximation: Approximation) -> float:
+    """How many coefficients the rows, rather than the prior, determine."""
+    return float((1 - approximation.gaussian.sd**2 * prior.precision).sum())
+
+
 def _typical_variance(problem: Problem, approximation: Approximation) -> float:
     """Of a row's score, were the prior flat."""
+    return problem.design.size / _curvature(problem, approximation)
+
+
+def _curvature(problem: Problem, approximation: Approximation) -> float:
+    """The rows' total, along the score where it is least."""
     design, hessian = problem.design, np.asarray(approximation.likelihood.quadratic.hessian)
     constants = hessian[design.constant :: design.size, design.constant :: design.size]
-    return float(problem.rank / len(constants) / max(np.linalg.eigvalsh(constants)[0], 1e-300))
+    return max(float(np.linalg.eigvalsh(constants)[0]), 1e-300)

@@ -23,13 +23,16 @@ from linbayes.inference.problem import Expansion, Problem
 from linbayes.inference.scales import HELD, Prior, shared_ratio
 
 _LEAST_COEFFICIENTS = 200
+_MOST_REACH = 1e4  # of a prior sd, in posterior sds; beyond it, turning the axes loses the prior in rounding
 
 
 def suits(problem: Problem, prior: Prior) -> bool:
     design = problem.design
     is_short = 2 * problem.count <= design.size and design.size * prior.scores >= _LEAST_COEFFICIENTS
-    is_proper = np.isfinite(np.delete(prior.sd, design.constant)).all()
-    return bool(is_short and is_proper and problem.history is None)
+    if not is_short or problem.history is not None:
+        return False
+    sd, spans = np.delete(prior.sd, design.constant), np.delete(problem.spans[: design.size], design.constant)
+    return bool((sd < _MOST_REACH / (spans * problem.survey.census.weight**0.5 + 1e-150)).all())
 
 
 class RowSpace:

@@ -12,7 +12,7 @@ from linbayes.inference.leave_one_out import adjusted
 from linbayes.inference.likelihoods.gaussian import SquaredError
 from linbayes.inference.noise import Noise
 from linbayes.inference.posterior import Posterior
-from linbayes.inference.problem import Expansion, Problem
+from linbayes.inference.problem import Adjustment, Expansion, Problem
 from linbayes.inference.scales import Prior
 
 _SPENT = 0.8  # the share of the rows beyond which the coefficients leave too few to judge the noise
@@ -49,24 +49,24 @@ class _Search:
         self.learns_noise = not noise_sd and problem.count > 0 and self.rows > self.old_rows
 
     def moments(self, prior: Prior) -> evidence.Moments:
-        _, diagonal, share = self._mode(prior, rough=True)
+        _, diagonal, own = self._mode(prior, rough=True)
         if self.learns_noise:
-            self.variance = self._next_variance(prior, diagonal, share)
-        return evidence.Moments(self.coef, correlations.tuning_variance(prior, diagonal, share))
+            self.variance = self._next_variance(prior, diagonal, own.share)
+        return evidence.Moments(self.coef, correlations.tuning_variance(prior, diagonal, own.share))
 
     def posterior(self, prior: Prior) -> tuple[Posterior, Expansion]:
-        problem, diagonal, share = self._mode(prior, rough=False)
+        problem, diagonal, own = self._mode(prior, rough=False)
         _, gaussian, log_evidence = diagonal.times(prior)
         log_evidence -= self.rows * float(np.log(2 * np.pi * self.variance)) / 2
         posterior = Posterior(gaussian, log_evidence, DIAGONAL, noise=Noise(np.array([self.variance]), np.ones(1)))
-        return adjusted(posterior, problem, share, may_stretch=False), diagonal * self.variance
+        return adjusted(posterior, problem, own, may_stretch=False), diagonal * self.variance
 
-    def _mode(self, prior: Prior, rough: bool) -> tuple[Problem, Expansion, float]:
+    def _mode(self, prior: Prior, rough: bool) -> tuple[Problem, Expansion, Adjustment]:
         history = self.problem.history and self.problem.history * (1 / self.variance)
         problem = replace(self.problem, likelihood=SquaredError(self.variance**0.5), history=history)
         diagonal = mode.wide_mode(problem, prior, self.coef, rough)
         self.coef = diagonal.point
-        return problem, diagonal, correlations.determined_share(problem, prior, diagonal)
+        return problem, diagonal, correlations.measured(problem, prior, diagonal)
 
     def _next_variance(self, prior: Prior, diagonal: Expansion, share: float) -> float:
         """σ² = RSS / (rows − determined coefficients) on the new rows, pooled with the history's."""

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from linbayes.core.errors import check_choice
+from linbayes.core.gaussian import refusing_singular
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Data
 from linbayes.data.moments import Survey, measure
@@ -50,12 +51,13 @@ class Generalised(Regression):
             steps = typical_steps(design, survey, fading=self.forgetting < 1)
             prior = resolve(self.prior, design, steps, events, likelihood.scores)
             may_wait = self.prior is not None or classes is not None or last is not None
-            if may_wait and (events == 0 or (events < 1 and self.forgetting < 1)):
+            is_unsettled = events == 0 or (events < 1 and self.forgetting < 1) or (wide and last and likelihood.blur)
+            if may_wait and is_unsettled:
                 prior = prior.with_weak_intercept(design)
             history = last.likelihood.transferred(last.design, design, wide, kept) if last else None
             adjustment = last.posterior.adjustment if last else None
             problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide, adjustment)
-            with np.errstate(over="ignore", under="ignore"):
+            with np.errstate(over="ignore", under="ignore"), refusing_singular("a narrower prior, or smaller weights"):
                 posterior, summary, prior = infer(problem, prior, self.inference)
         self._state = RegressionFit(
             survey, design, likelihood.basis, prior.describe(), summary, posterior, offset is not None

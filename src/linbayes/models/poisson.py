@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import betaln, ndtri, xlogy
+from scipy.special import betaln, gammaincinv, log_expit, ndtri
 from sklearn.base import RegressorMixin
 
 from linbayes.core.arrays import to_host
@@ -18,6 +18,9 @@ from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.likelihoods.poisson import Poisson
 from linbayes.models.generalised import Generalised
 from linbayes.models.regression import RegressionFit
+
+_LARGEST = 700.0  # score; beyond it, a count would overflow
+_CONTINUOUS = 1e6  # a mean count from which a gamma distribution serves
 
 
 class BayesianPoissonRegression(RegressorMixin, Generalised):
@@ -51,7 +54,7 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
 
         def bounds(block: Block) -> Array:
             mean, variance = predictor.marginal(block)
-            return np.exp(mean[:, None] + np.outer(np.sqrt(variance), z))
+            return np.exp(np.minimum(mean[:, None] + np.outer(np.sqrt(variance), z), _LARGEST))
 
         return self._bounds(X, bounds, offset)
 
@@ -60,16 +63,26 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
         from scipy.stats import nbinom
 
         check_probability("q", q)
-        mean, shape = self._new_counts(X, offset)
-        return nbinom.ppf(q, shape, shape / (shape + mean))
+        log_mean, shape = self._new_counts(X, offset)
+        mean, most = np.exp(log_mean), np.minimum(np.exp(log_mean), _CONTINUOUS)
+        relative = 1 / (1 / shape + 1 / np.maximum(mean, _CONTINUOUS))  # the shape of the gamma with the same spread
+        return np.where(
+            mean < _CONTINUOUS,
+            nbinom.ppf(q, shape, shape / (shape + most)),
+            np.ceil(mean * (gammaincinv(relative, q) / relative)),
+        )
 
     def predict_log_density(self, X: Data, y: Data, offset: Data = None) -> Array:
         """ln p(y | row) for each row, under the posterior predictive distribution."""
-        mean, shape = self._new_counts(X, offset)
-        counts = self._quantities(X, y, len(mean))
+        log_mean, shape = self._new_counts(X, offset)
+        counts, log_odds = self._quantities(X, y, len(shape)), log_mean - np.log(shape)
         _refuse_negative(np.nanmin(counts, initial=0))
-        odds = xlogy(counts, mean / (shape + mean)) - shape * np.log1p(mean / shape)
-        return odds - betaln(shape, counts + 1) - np.log(shape + counts)
+        return (
+            counts * log_expit(log_odds)
+            + shape * log_expit(-log_odds)
+            - betaln(shape, counts + 1)
+            - np.log(shape + counts)
+        )
 
     def score(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> float:
         """R², the share of the counts' variance that the predictions explain."""
@@ -77,21 +90,21 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
         return self._score("r2_score", X, y, sample_weight, offset)
 
     def _predict_block(self, block: Block) -> Array:
-        return self._rate(block)[:, 0]
+        return np.exp(self._log_rate(block)[:, 0])
 
-    def _rate(self, block: Block) -> Array:
-        """Each row's expected count, and the variance of its logarithm."""
+    def _log_rate(self, block: Block) -> Array:
+        """The logarithm of each row's expected count, and its variance."""
         mean, variance = self._fitted.predictor.marginal(block)
         # Beyond a variance of 1, the average would be that of the Gaussian's far tail, which counts rule out.
         variance = np.minimum(variance, 1)
         lift = 0 if self._fitted.design.baseline else variance / 2
-        return np.array([np.exp(np.minimum(mean + lift, 700)), variance]).T
+        return np.array([np.minimum(mean + lift, _LARGEST), variance]).T
 
     def _new_counts(self, X: Data, offset: Data) -> tuple[Array, Array]:
-        """The mean and shape of a negative binomial, whose gamma has the log-normal rate's spread."""
+        """The log mean and the shape of a negative binomial, whose gamma has the log-normal rate's spread."""
         self._fitted.check_offset(offset)
-        mean, variance = np.asarray(to_host(self._over_rows(X, self._rate, offset))).T
-        return mean, 1 / np.expm1(np.maximum(variance, 1e-8))
+        log_mean, variance = np.asarray(to_host(self._over_rows(X, self._log_rate, offset))).T
+        return log_mean, 1 / np.expm1(np.maximum(variance, 1e-8 / (1 + np.exp(np.minimum(log_mean, 50)))))
 
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
         assert survey.target is not None

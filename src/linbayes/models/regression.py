@@ -210,6 +210,8 @@ class Regression(Estimator):
     def _quantities(self, X: Data, y: Data, rows: int) -> Array:
         if len(truth := read_quantities(self._truth(X, y))) != rows:
             raise InputError(f"X has {rows:,} rows and y has {len(truth):,}.")
+        if np.isinf(truth).any():
+            raise InputError(f"The target holds infinity in row {np.isinf(truth).argmax()}. Give it a number.")
         return truth
 
     def _read(

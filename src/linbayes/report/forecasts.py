@@ -144,8 +144,6 @@ def _of_classes(model: Any, X: Data, y: Data, class_prior: Any) -> ClassForecast
 def _of_quantity(model: Any, X: Data, y: Data, level: float, loss: QuantityLoss | None) -> QuantityForecast:
     truth, mean = read_quantities(y), np.asarray(to_host(model.predict(X)))
     check_lengths(len(mean), truth)
-    if np.isinf(truth).any():
-        raise InputError(f"The target holds infinity in row {np.isinf(truth).argmax()}. Give it a number.")
     log_density = model.predict_log_density(X, np.where(np.isnan(truth), mean, truth))
     lower, upper = (model.predict_quantile(X, q) for q in (tail(level), 1 - tail(level)))
     parts = lower, upper, log_density, mean if loss is None else loss.best_action(model, X)

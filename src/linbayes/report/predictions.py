@@ -110,7 +110,7 @@ class _ClassColumns:
 def _quantity_columns(model: Any, loss: QuantityLoss | None, level: float | None, X: Data, start: int) -> Columns:
     lower, upper = model.predict_interval(X, 0.95 if level is None else level)
     decision = {} if loss is None else {"decision": loss.best_action(model, X)}
-    if not hasattr(model, "predict_quantile"):
+    if not hasattr(model, "noise_sd_"):
         return {"prediction": model.predict(X), **decision, "lower": lower, "upper": upper}
     mean, sd = model.predict(X, return_std=True)
     return {"prediction": mean, **decision, "sd": sd, "lower": lower, "upper": upper}

@@ -99,7 +99,10 @@ def _with_dashes(header: Row, below: list[Row], origin: Origin) -> Row:
     """Dashes between the names and the numbers are a rule or a row of units. Among labels, they are labels."""
     if not (below and re.fullmatch("[-–—]+", "".join(below[0].cells)) and _shapes(below[1:16])):
         return header
-    if not set(below[0].cells).isdisjoint(origin.options.missing):
+    numeric = _shapes(below[1:16])
+    cells = ((column, cell) for row in below[1:] for column, cell in enumerate(row.cells) if column not in numeric)
+    is_label = any(cell and below[0].cells[column : column + 1] == [cell] for column, cell in cells)
+    if is_label or not set(below[0].cells).isdisjoint(origin.options.missing):
         return header
     remedy = f"If it is a row of missing cells, pass {option('missing', max(below[0].cells))}."
     origin.warn(f"left out the row of dashes under the header. {remedy}", below[0].line)

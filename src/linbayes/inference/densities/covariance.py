@@ -66,12 +66,17 @@ def _strength(products: Array, freedom: float, guess: Array) -> float:
         volumes = before * (width * np.log(worths[at]) + of_guess) - after * _log_det(products + worths[at] * guess)
         return float((gammaln(after - steps) - gammaln(before - steps)).sum() + volumes)
 
-    return float(worths[bisect_left(range(len(worths) - 1), True, key=lambda at: evidence(at + 1) <= evidence(at))])
+    return float(
+        worths[bisect_left(range(len(worths) - 1), True, key=lambda at: evidence(at + 1) < evidence(at) + 1e-6)]
+    )
 
 
 def _log_det(matrix: Array) -> float:
     """Spoils the matrix."""
-    return 2 * float(np.log(np.diag(lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)[0])).sum())
+    root, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)
+    if failed:
+        raise np.linalg.LinAlgError("The matrix is not positive definite.")
+    return 2 * float(np.log(np.diag(root)).sum())
 
 
 def completed(products: Array, pairs: Array, rows: float) -> Array:

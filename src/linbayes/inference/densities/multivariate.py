@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import poch
 
 from linbayes.core.arrays import beside, to_host
+from linbayes.core.gaussian import refusing_singular
 from linbayes.core.jit import tiles_for
 from linbayes.core.products import norms
 from linbayes.core.typing import Array
@@ -77,8 +78,9 @@ class Multivariate(Density):
         self.mean: Array = np.where(moments.count > 0, moments.mean, self.centre)
         self.count = moments.count.max(axis=1)
         sd = np.sqrt(moments.within()[self.varies])
-        shared, self.covariances = self._covariances(scatter, sd, schema)
-        self.metrics = [Metric(covariance, sd, self.varies) for covariance in self.covariances]
+        with refusing_singular("smaller weights, or leaving out columns that repeat others"):
+            shared, self.covariances = self._covariances(scatter, sd, schema)
+            self.metrics = [Metric(covariance, sd, self.varies) for covariance in self.covariances]
         self.rows = np.array([[covariance.rows] for covariance in self.covariances])
         # A row reaches its class's covariance directly, and again through the shared one that is its prior.
         self.echo = np.array([0 if self.pooled else each.imagined / shared.rows for each in self.covariances])
