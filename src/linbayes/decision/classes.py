@@ -50,6 +50,8 @@ def as_numbers(given: Any, what: str) -> Array:
 
 
 def _in_class_order(given: dict[Any, Any], classes: list[Any], what: str) -> list[Any]:
+    if list(given) == classes:
+        return list(given.values())
     codes = positions(list(given), classes, loosely=True)[:-1].tolist()
     if unknown := [name for name, code in zip(given, codes, strict=True) if code < 0]:
         raise InputError(f"{what} names {listed(unknown)}, but the classes are {listed(classes)}.")

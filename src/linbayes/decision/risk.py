@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
-from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -42,20 +41,19 @@ def decide(probabilities: Data, loss: Any, capacity: Capacity = None, *, classes
     """
     p, classes = read_probabilities(probabilities, classes)
     table = LossTable.of(loss, classes)
-    return table.actions[choose(risks(p, table), Cap.of(capacity, table))]
+    cap = Cap.of(capacity, table)
+    return table.actions[choose(risks(p, table) if cap else (table.matrix @ p.T).T, cap)]
 
 
 def expected_loss(probabilities: Data, loss: Any, *, classes: Data = None) -> Array:
     """The expected loss of every action: a row a case, and a column an action in the order of `loss`."""
     p, classes = read_probabilities(probabilities, classes)
-    return np.ascontiguousarray(risks(p, LossTable.of(loss, classes)))
+    return risks(p, LossTable.of(loss, classes))
 
 
 def risks(p: Array, table: LossTable) -> Array:
-    # Not BLAS, whose rounding depends on a row's position: equal rows must tie exactly.
-    if p.shape[1] > 4:
-        return np.einsum("nk,ak->na", np.ascontiguousarray(p), table.matrix)
-    return reduce(iadd, map(np.multiply.outer, table.matrix.T, p.T)).T  # along the rows, which are the long axis
+    # Not BLAS, whose rounding depends on a row's position: under a cap, equal rows must tie exactly.
+    return np.einsum("nk,ak->na", np.ascontiguousarray(p), table.matrix)
 
 
 def choose(risk: Array, cap: Cap | None) -> Array:
