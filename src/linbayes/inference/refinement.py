@@ -36,7 +36,9 @@ def tunes_by_sites(problem: Problem, prior: Prior, laplace: Approximation) -> bo
     With few coefficients, that is within the scale's own uncertainty, and intervals cover better for it.
     """
     determined = _determined(prior, laplace)
-    is_uncertain = determined / prior.scores > _TUNING_VARIANCE * _curvature(problem, laplace)
+    is_uncertain = problem.likelihood.blur > 0 and determined / prior.scores > _TUNING_VARIANCE * _curvature(
+        problem, laplace
+    )
     return determined >= _TUNING_COEFFICIENTS and is_uncertain and _can_propagate(problem)
 
 
