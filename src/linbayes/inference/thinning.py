@@ -17,6 +17,7 @@ from linbayes.inference.problem import KEPT_CELLS, Problem, Result
 _SHARE = 1 / 32
 _ROWS_PER_COEFFICIENT = 40
 _LEAST_ROWS = 4000
+_FEW_ROWS = 50  # in a block, for which a call costs more than the arithmetic
 _ROWS_PER_FEATURE = 60  # sampled of each rare level or flag, where there are that many
 
 
@@ -30,8 +31,8 @@ def on_sample(problem: Problem, solve: Callable[[Problem], Result]) -> Result | 
     bare, rates = replace(problem, blocks=in_memory([]), count=int(wanted)), _Rates(problem, wanted)
 
     def finish(blocks: list[Block]) -> Result:
-        is_small = wanted * width <= KEPT_CELLS
-        return solve(replace(bare, blocks=in_memory(joined(blocks)[0].split() if is_small else blocks)))
+        is_worth_copying = wanted * width <= KEPT_CELLS or wanted < _FEW_ROWS * len(blocks)
+        return solve(replace(bare, blocks=in_memory(joined(blocks)[0].split() if is_worth_copying else blocks)))
 
     return problem.blocks.fold(rates.thin, finish)
 
