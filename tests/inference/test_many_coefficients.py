@@ -92,3 +92,16 @@ def test_weights_equal_repeats_in_a_short_table(rows):
     X, score = factors(rows, 300)
     weighted, repeated = Logistic().fit(X, score > 0, 2), Logistic().fit(np.tile(X, (2, 1)), np.tile(score > 0, 2))
     assert_allclose(weighted.coef_sd_, repeated.coef_sd_, rtol=0.03)
+
+
+def test_a_merge_of_diagonal_posteriors_predicts_from_correlated_columns():
+    random = np.random.default_rng(6)
+    X = random.normal(size=(900, 2600)) + random.normal(size=(900, 1))
+    y = X[:, :5].sum(axis=1) + random.normal(size=900)
+    first, second = (lb.BayesianLinearRegression().fit(X[rows], y[rows]) for rows in (slice(200), slice(200, 400)))
+    assert first.merge(second).score(X[400:], y[400:]) > 0.7  # the shared factor explains 25 / 31
+
+
+def test_a_prior_that_huge_units_make_vague_still_separates_the_classes():
+    X, y = np.random.default_rng(0).normal(size=(20, 50)) * 1e9, np.arange(20) % 3
+    assert Logistic(lb.Normal(1.0), "laplace").fit(X, y).score(X, y) == 1

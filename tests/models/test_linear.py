@@ -232,7 +232,7 @@ def test_wide_halves_with_more_columns_than_rows():
     y = X[:, :5].sum(axis=1) + np.random.default_rng(1).normal(size=100)
     first = Model().fit(X[:50], y[:50])
     for model in (Model().fit(X, y), first.merge(Model().fit(X[50:], y[50:])), first.partial_fit(X[50:], y[50:])):
-        assert model.score(X, y) > 0.5
+        assert model.score(X, y) > 0.7
         assert 0.2 < model.noise_sd_ < y.std()
 
 

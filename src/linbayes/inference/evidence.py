@@ -14,7 +14,6 @@ from linbayes.inference.scales import HELD, WEAK, Prior
 
 _SHARED_SPREAD = 1.0  # of ln(scale). Without a hyperprior, small tables drive the scale to zero
 _COLUMN_SPREAD = 2.0  # of ln(a column's scale), about the shared one
-_USUAL_SCORE = 5.0  # the most sd that the hyperprior's centre gives a row's score
 _TOLERANCE = 0.01
 
 
@@ -29,14 +28,16 @@ class Moments(NamedTuple):
 Solver = Callable[[Prior], Moments]
 
 
-def tuned(prior: Prior, design: Design, survey: Survey, solve: Solver) -> Prior:
-    """The prior itself, unless it is "evidence" or "ard"."""
+def tuned(prior: Prior, design: Design, survey: Survey, solve: Solver, usual_score: float = np.inf) -> Prior:
+    """The prior itself, unless it is "evidence" or "ard". The hyperprior's centre gives a score an sd of at most
+    `usual_score`.
+    """
     scaled = (prior.sd > HELD) & (np.arange(design.size) != design.constant)
     if not prior.is_tuned or not scaled.any():
         return prior
-    centre = _scale_within(_USUAL_SCORE, survey)
+    centre = _scale_within(usual_score, survey)
     usual = replace(prior, sd=np.where(scaled, prior.sd * centre / WEAK, prior.sd))
-    guess = np.log(_scale_within(2.0, survey) / centre)  # modes under wider priors are slow to find
+    guess = np.log(_scale_within(0.4 * usual_score, survey) / centre)  # modes under wider priors are slow to find
     shared, scales = _maximise(usual, scaled, np.zeros(scaled.sum(), int), _SHARED_SPREAD, solve, guess)
     shared = replace(shared, scale=centre * float(scales[0]))
     if prior.name == "evidence":

@@ -17,13 +17,14 @@ from linbayes.inference.row_space import RowSpace
 from linbayes.inference.scales import Prior
 
 DIAGONAL = "diagonal Laplace approximation: too many coefficients for a full covariance, so correlations are ignored"
+_USUAL_SCORE = 5.0  # as an sd of log odds or log rates, already extreme
 
 
 def infer(problem: Problem, prior: Prior, inference: str) -> tuple[Posterior, Expansion, Prior]:
     """The posterior, the Gaussian summary of the likelihood, and the prior once it has tuned itself."""
 
     def tuned(search: _Full | _Narrow | _Diagonal) -> tuple[Posterior, Expansion, Prior]:
-        final = evidence.tuned(prior, search.problem.design, search.problem.survey, search.moments)
+        final = evidence.tuned(prior, search.problem.design, search.problem.survey, search.moments, _USUAL_SCORE)
         return *search.posterior(final), final
 
     if problem.wide:

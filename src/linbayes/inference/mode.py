@@ -28,7 +28,7 @@ EXACT = 1e-7
 ROUGH = 0.1
 _NAMED = 1e-4  # a named prior's posterior has no classical counterpart to match digit for digit
 _LARGE = 4e-3
-_MANY = 100  # coefficients, from which one Hessian costs as much as many gradients
+_MANY = 250  # coefficients, from which one Hessian costs as much as many gradients
 
 
 class _Joint(NamedTuple):

@@ -39,8 +39,8 @@ class _Search:
     """Modes under one prior after another, each with one step of the noise's own fixed point."""
 
     def __init__(self, problem: Problem, unit: float, noise_sd: float | None, earlier: Earlier) -> None:
-        heaviest = max(earlier, key=lambda part: part[0])[1] if earlier else None
-        self.problem = replace(problem, adjustment=heaviest.adjustment if heaviest else None)
+        is_update = earlier and problem.count  # one part's adjustment says nothing of a merge
+        self.problem = replace(problem, adjustment=earlier[0][1].adjustment if is_update else None)
         self.rows, self.unit, self.coef = problem.survey.census.weight, unit, problem.start()
         self.old_rows = sum(weight for weight, _ in earlier)
         self.old_squares = sum(weight * each.noise.variance for weight, each in earlier if each.noise)
