@@ -102,6 +102,8 @@ def test_a_merge_of_diagonal_posteriors_predicts_from_correlated_columns():
     assert first.merge(second).score(X[400:], y[400:]) > 0.7  # the shared factor explains 25 / 31
 
 
-def test_a_prior_that_huge_units_make_vague_still_separates_the_classes():
+def test_huge_units_leave_separable_classes_separated():
     X, y = np.random.default_rng(0).normal(size=(20, 50)) * 1e9, np.arange(20) % 3
-    assert Logistic(lb.Normal(1.0), "laplace").fit(X, y).score(X, y) == 1
+    model = Logistic(lb.Normal(1.0), "laplace").fit(X, y)
+    assert ((X @ model.coef_.T + model.intercept_).argmax(axis=1) == y).all()
+    assert Logistic().fit(X * 1e-6, y).score(X * 1e-6, y) == 1

@@ -81,7 +81,7 @@ def _maximise(
             moved, change = u - last[0], last[1] - step
             stride = np.clip(np.divide(moved, change, out=np.full_like(u, np.inf), where=moved * change > 0), 0.5, 4)
         last, u = (u, step), u + np.clip(stride * step, -2, 2)
-        if np.sqrt(np.mean(step**2)) < _TOLERANCE:
+        if np.sqrt(np.mean(step**2)) < _TOLERANCE and abs(step).max() < 2 * _TOLERANCE:
             break
     if len(u) == 1:
         # The scale is uncertain, with var u ≈ 1 / (2 Σ share² + 1 / spread²). Its mode would make intervals too
