@@ -103,7 +103,7 @@ def test_a_large_file_streams_to_the_same_model(command, monkeypatch, options):
     command(f"fit penguins.csv {options} --folds 0 --out whole")
     expected = command("predict whole penguins.csv").frame
     monkeypatch.setattr(files, "STREAM_BYTES", 100)
-    monkeypatch.setattr("linbayes.data.tables.reading.BATCH_BYTES", 4000)
+    monkeypatch.setattr("linbayes.data.tables.BATCH_BYTES", 4000)
     monkeypatch.setattr("linbayes.cli.files._in_memory", None)
     assert command(f"fit penguins.csv {options} --folds 0 --out streamed").code == 0
     found = command("predict streamed penguins.csv").frame

@@ -12,7 +12,7 @@ import linbayes as lb
 from linbayes.core.files import refuse_overwriting
 from linbayes.core.typing import Data
 from linbayes.data.scan import Scan, cell_types
-from linbayes.data.tables import ReadOptions
+from linbayes.io.options import ReadOptions
 
 STREAM_BYTES = 1 << 26  # files larger than this are never held in memory
 

@@ -150,7 +150,7 @@ def _run(adaptive: Any, x: Recording, d: Recording, *reductions: _Reduction) -> 
 
 
 def _write(blocks: Blocks, out: Path, signal: str, rate: int | None, d: Recording) -> None:
-    from linbayes.data.audio import AudioInfo, is_audio, write_audio
+    from linbayes.io.audio import AudioInfo, is_audio, write_audio
 
     if not is_audio(out):
         from linbayes.data.writing import write_batches

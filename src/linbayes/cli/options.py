@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from linbayes.core.errors import InputError
-from linbayes.data.tables.options import ReadOptions
+from linbayes.io.options import ReadOptions
 
 ModelName = Literal["auto", "logistic", "linear", "naive-bayes", "lda", "qda"]
 

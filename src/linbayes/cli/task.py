@@ -13,7 +13,7 @@ from linbayes.cli.output import AS_ASKED, working
 from linbayes.core.errors import listed
 from linbayes.core.typing import Data
 from linbayes.data.reading import find_columns
-from linbayes.data.tables import ReadOptions
+from linbayes.io.options import ReadOptions
 from linbayes.report.overview import Overview, is_identifier, is_prose, is_whole
 
 MOST_NUMBERED_CLASSES = 10

@@ -9,9 +9,9 @@ import numpy as np
 
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Array, FilePath
-from linbayes.data.audio import audio_info, is_audio, read_audio
 from linbayes.filters.recursions.common import LARGEST
 from linbayes.filters.signals import usable
+from linbayes.io.audio import audio_info, is_audio, read_audio
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from linbayes.core.typing import Data, FilePath
 from linbayes.data.frames import as_frame
 from linbayes.data.scan import Scan
 from linbayes.data.schema import positions
-from linbayes.data.tables.columns import likely_kind
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Capacity
+from linbayes.io.columns import likely_kind
 from linbayes.report import drawing
 from linbayes.report.effects import influences, strongest_effects
 from linbayes.report.evaluation import SCORE_NAMES, Evaluation

@@ -16,11 +16,11 @@ import polars as pl
 
 from linbayes.core.errors import listed
 from linbayes.core.typing import FilePath
-from linbayes.data.tables import delimited, json_lines, parquet, workbook
-from linbayes.data.tables.cells import Cells, Origin, folded_name
-from linbayes.data.tables.columns import Column
-from linbayes.data.tables.header import UNNAMED
-from linbayes.data.tables.options import ReadOptions
+from linbayes.io import delimited, json_lines, parquet, workbook
+from linbayes.io.cells import Cells, Origin, folded_name
+from linbayes.io.columns import Column
+from linbayes.io.header import UNNAMED
+from linbayes.io.options import ReadOptions
 
 BATCH_BYTES = 32_000_000  # under 2**25, above which malloc maps fresh pages for every block
 _DAMAGE = (

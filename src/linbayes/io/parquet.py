@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from linbayes.data.tables.cells import Cells, Origin
+from linbayes.io.cells import Cells, Origin
 
 
 def read(file: BinaryIO, size: int, origin: Origin, select: Callable[[list[str]], list[str]]) -> Iterator[Cells]:

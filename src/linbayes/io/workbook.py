@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from linbayes.core.errors import InputError, LimitError, listed
-from linbayes.data.tables.cells import Cells, Origin
-from linbayes.data.tables.header import Row, column_names, find_header
-from linbayes.data.tables.options import option
+from linbayes.io.cells import Cells, Origin
+from linbayes.io.header import Row, column_names, find_header
+from linbayes.io.options import option
 
 LARGEST_UNPACKED = 1 << 31
 MOST_CELLS = 100_000_000

@@ -4,7 +4,7 @@ import soundfile
 from numpy.testing import assert_allclose
 
 import linbayes as lb
-from linbayes.data.audio import AudioInfo, audio_info, read_audio, write_audio
+from linbayes.io.audio import AudioInfo, audio_info, read_audio, write_audio
 
 SIGNAL = np.random.default_rng(0).uniform(-1, 1, (5000, 2))
 INFO = AudioInfo(8000, 5000, 2)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from linbayes.data.tables.cells import Cells, folded
-from linbayes.data.tables.options import option
+from linbayes.io.cells import Cells, folded
+from linbayes.io.options import option
 
 _ERRORS = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"]
 NO_LABEL = ["NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", "?", *_ERRORS]

@@ -10,14 +10,16 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from linbayes.core.errors import InputError, LimitError, LinbayesError
-from linbayes.data.tables import decoding, delimited, read_batches, read_table, reading
+from linbayes.data import tables
+from linbayes.data.tables import read_batches, read_table
+from linbayes.io import decoding, delimited
 
 pytestmark = pytest.mark.filterwarnings("ignore::linbayes.core.errors.LinbayesWarning")
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(reading, "BATCH_BYTES", 400)
+    monkeypatch.setattr(tables, "BATCH_BYTES", 400)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 700)
 
 
@@ -86,7 +88,7 @@ def test_a_late_contradiction_names_its_line(path, late):
 
 
 def test_an_inch_mark_does_not_hold_up_the_stream(path, monkeypatch):
-    monkeypatch.setattr(reading, "BATCH_BYTES", 1 << 19)
+    monkeypatch.setattr(tables, "BATCH_BYTES", 1 << 19)
     path.write_text('a,b\n5" nail,1\n' + f"{'x' * 1000},2\n" * 4000)
     heights = [len(batch) for batch in read_batches(path)]
     assert sum(heights) == 4001
@@ -101,7 +103,7 @@ def test_an_endless_line_is_refused(path, monkeypatch):
 
 
 def test_the_bytes_held_do_not_grow_with_the_file(path, monkeypatch):
-    monkeypatch.setattr(reading, "BATCH_BYTES", 1 << 17)
+    monkeypatch.setattr(tables, "BATCH_BYTES", 1 << 17)
     path.write_text("a,b\n" + "0.123456789,0.987654321\n" * 300_000)
     tracemalloc.start()
     rows = sum(map(len, read_batches(path)))

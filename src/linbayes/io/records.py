@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from linbayes.data.tables import numbers
-from linbayes.data.tables.cells import Origin
-from linbayes.data.tables.decoding import LONGEST_LINE, decoded
-from linbayes.data.tables.header import Row
-from linbayes.data.tables.options import option
+from linbayes.io import numbers
+from linbayes.io.cells import Origin
+from linbayes.io.decoding import LONGEST_LINE, decoded
+from linbayes.io.header import Row
+from linbayes.io.options import option
 
 _SEPARATORS = "\t;|,"  # in a tie, the comma is the likeliest to be part of a cell
 _DECLARATION = re.compile('"?sep=([\t -!#-~])')  # a first line that Excel obeys

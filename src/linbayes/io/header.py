@@ -7,9 +7,9 @@ from itertools import dropwhile, pairwise
 from statistics import median_high
 
 from linbayes.core.errors import LimitError
-from linbayes.data.tables import dates, labels, numbers
-from linbayes.data.tables.cells import Origin
-from linbayes.data.tables.options import option
+from linbayes.io import dates, labels, numbers
+from linbayes.io.cells import Origin
+from linbayes.io.options import option
 
 MOST_COLUMNS = 100_000
 UNNAMED = "unnamed_"

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import BinaryIO
 
 from linbayes.core.errors import LimitError
-from linbayes.data.tables.cells import Origin
-from linbayes.data.tables.options import option
+from linbayes.io.cells import Origin
+from linbayes.io.options import option
 
 LONGEST_LINE = 1 << 26
 _LONGEST_QUOTED_CELL = 1 << 20

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from linbayes.data.tables.cells import Cells
-from linbayes.data.tables.options import option
+from linbayes.io.cells import Cells
+from linbayes.io.options import option
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"

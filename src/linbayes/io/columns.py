@@ -9,9 +9,9 @@ from typing import Any
 import polars as pl
 
 from linbayes.core.errors import InputError
-from linbayes.data.tables import dates, labels, numbers
-from linbayes.data.tables.cells import Cells
-from linbayes.data.tables.options import option
+from linbayes.io import dates, labels, numbers
+from linbayes.io.cells import Cells
+from linbayes.io.options import option
 
 _TRUTH = {"true": True, "false": False}
 _ANSWERS = _TRUTH | {"yes": True, "no": False, "1": True, "0": False, "1.0": True, "0.0": False}

@@ -12,7 +12,7 @@ import polars as pl
 
 from linbayes.core.errors import InputError, LinbayesWarning
 from linbayes.core.typing import Array
-from linbayes.data.tables.options import ReadOptions
+from linbayes.io.options import ReadOptions
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|totale|totaal|sum|summe|gesamt|итого|합계|총계|合计|合計)\W*", re.I)
 

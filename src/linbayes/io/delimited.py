@@ -10,11 +10,11 @@ import polars as pl
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
-from linbayes.data.tables import labels, numbers, records
-from linbayes.data.tables.cells import Cells, Origin, folded_name, from_rows
-from linbayes.data.tables.decoding import blocks
-from linbayes.data.tables.header import Row, column_names, find_header
-from linbayes.data.tables.options import option
+from linbayes.io import labels, numbers, records
+from linbayes.io.cells import Cells, Origin, folded_name, from_rows
+from linbayes.io.decoding import blocks
+from linbayes.io.header import Row, column_names, find_header
+from linbayes.io.options import option
 
 BLOCK_BYTES = 1 << 23
 _STRETCH = 1 << 17  # bytes searched at a time, so that the masks stay in the cache

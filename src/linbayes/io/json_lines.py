@@ -7,9 +7,9 @@ from typing import BinaryIO
 import numpy as np
 import polars as pl
 
-from linbayes.data.tables.cells import Cells, Origin, from_rows
-from linbayes.data.tables.decoding import blocks, decoded
-from linbayes.data.tables.options import option
+from linbayes.io.cells import Cells, Origin, from_rows
+from linbayes.io.decoding import blocks, decoded
+from linbayes.io.options import option
 
 
 def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:

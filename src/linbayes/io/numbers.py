@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from linbayes.data.tables.cells import Cells
-from linbayes.data.tables.options import option
+from linbayes.io.cells import Cells
+from linbayes.io.options import option
 
 _CURRENCY = r"(?:R\$|US\$|[$€£¥₩₹₽])"
 _UNIT = r"(?:\s*(?:%|°[CF]?|[kmµμ]g|[kcm]m|ml|원|円|元)|\s+[^\W\d_][^\s\d]{0,9}[23]?)"
