@@ -64,7 +64,8 @@ def read(tmp_path):
 @pytest.fixture
 def column(read):
     def column(cells, separator=",", **options):
-        rows = "".join(f'"{cell}"{separator}row{index}\n' for index, cell in enumerate(cells))
+        written = [f'"{cell}"' if separator in cell else cell for cell in cells]
+        rows = "".join(f"{cell}{separator}row{index}\n" for index, cell in enumerate(written))
         return read(f"x{separator}id\n{rows}", **options)["x"].to_list()
 
     return column

@@ -4,10 +4,18 @@ import pytest
 
 import linbayes as lb
 from linbayes.report import overview
-from linbayes.report.overview import Overview, giveaways, is_identifier, is_prose
+from linbayes.report.overview import Overview, giveaways
 
 RNG = np.random.default_rng(0)
 ROWS = 300
+
+
+def roles(table):
+    return Overview.of(table).roles(table.columns)
+
+
+def role(column):
+    return roles(column.to_frame().with_columns(other=0.5)).get(column.name)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +34,7 @@ ROWS = 300
     ],
 )
 def test_identifiers(name, values, expected):
-    assert is_identifier(pl.Series(name, values)) == expected
+    assert role(pl.Series(name, values)) == ("an identifier" if expected else None)
 
 
 @pytest.mark.parametrize(
@@ -39,7 +47,7 @@ def test_identifiers(name, values, expected):
     ],
 )
 def test_prose(template, period, expected):
-    assert is_prose(pl.Series([template.format(i % period) for i in range(ROWS)])) == expected
+    assert (role(pl.Series([template.format(i % period) for i in range(ROWS)])) == "free text") == expected
 
 
 def test_giveaways_of_a_class():
@@ -76,7 +84,7 @@ def test_real_tables(reference):
     }
     for (name, target), found in expected.items():
         table = lb.read_table(reference / "tables" / f"{name}.csv")
-        identifiers = [column.name for column in table if is_identifier(column)]
+        identifiers = [name for name, role in roles(table).items() if role == "an identifier"]
         assert (identifiers, giveaways(table.drop(target), table[target], True)) == found
 
 

@@ -7,11 +7,13 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
 
 from linbayes import __version__
+from linbayes.cli.output import discard_output, unless_closed
 from linbayes.core.errors import LinbayesError
 from linbayes.core.summary_table import printable
 
@@ -33,6 +35,7 @@ for _at, _name in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A failure is one line on standard error and a non-zero exit code."""
+    _stand_in_for_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell is no failure
     if arguments is None:
@@ -49,11 +52,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
     except BrokenPipeError:  # the reader of a pipe, such as head, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output()
         return 141
     except LinbayesError as error:
         return _fail(str(error), 1)
     except OSError as error:
+        with unless_closed():
+            sys.stdout.flush()
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except MemoryError:
         return _fail("there is not enough memory. Leave out columns that have very many levels.", 1)
@@ -64,6 +69,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise
         return _fail(f"unexpected {type(error).__name__}: {error} (LINBAYES_TRACEBACK=1 shows where)", 70)
     return 0
+
+
+def _stand_in_for_closed_streams() -> None:
+    """Python gives None for a closed stream. Results must still fail to be written, and messages may go nowhere."""
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if sys.stderr is None:
+        sys.stderr = os.fdopen(os.open(os.devnull, os.O_WRONLY), "w")
 
 
 def _collect_garbage_seldom() -> None:
@@ -78,4 +91,5 @@ def _fail(message: str, code: int) -> int:
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    print("linbayes: warning:", printable(str(message)), file=sys.stderr)
+    with suppress(OSError):
+        print("linbayes: warning:", printable(str(message)), file=sys.stderr)

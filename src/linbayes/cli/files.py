@@ -12,6 +12,8 @@ import linbayes as lb
 from linbayes.core.files import refuse_overwriting
 from linbayes.core.typing import Data
 from linbayes.data.scan import Scan, cell_types
+from linbayes.data.tables import stacked
+from linbayes.io.folders import PARQUET_SUFFIXES, Part
 from linbayes.io.options import ReadOptions
 
 STREAM_BYTES = 1 << 26  # files larger than this are never held in memory
@@ -33,11 +35,11 @@ def open_model(path: str, data: str) -> Any:
 
 def open_data(path: str, reading: ReadOptions | None, *, once: bool = False, **options: Any) -> Data:
     """A frame, or a scan of large files. A pipe streams only if reading it `once` will do."""
-    files = Scan(data_paths(path), asdict(reading or ReadOptions()) | options)
+    files = Scan(data_parts(path), asdict(reading or ReadOptions()) | options)
     if not all(name != "-" and os.path.isfile(name) for name in files.paths):
         return files if once else _in_memory(files)
     first, *others = files.paths
-    packing = 4 if first.lower().endswith((".gz", ".parquet", ".pq")) else 1
+    packing = 4 if first.lower().endswith((".gz", *PARQUET_SUFFIXES)) else 1
     return files if others or packing * os.path.getsize(first) > STREAM_BYTES else _in_memory(files)
 
 
@@ -73,14 +75,14 @@ def target_name(model: Any, given: str | None) -> str:
     return name
 
 
-def data_paths(path: str) -> tuple[str, ...]:
-    return ("-",) if path == "-" else lb.scan(path).paths
+def data_parts(path: str) -> tuple[Part, ...]:
+    return (Part("-"),) if path == "-" else lb.scan(path).parts
 
 
 def check_output(out: str | None, data: str, *inputs: str | None) -> None:
     if out is None:
         return
-    refuse_overwriting(out, [*data_paths(data), *inputs])
+    refuse_overwriting(out, [*(part.path for part in data_parts(data)), *inputs])
     if not out or os.path.isdir(out):
         raise lb.InputError(f"--out needs the name of a file, and {out!r} is a folder.")
     if not os.path.isdir(folder := os.path.dirname(out) or "."):
@@ -89,9 +91,7 @@ def check_output(out: str | None, data: str, *inputs: str | None) -> None:
 
 def _in_memory(files: Scan) -> pl.DataFrame:
     """Read whole, so that each column's type is settled from all its cells."""
-    if files.options.get("columns") is not None or "parse" in files.options or len(files.paths) > 1:
-        return pl.concat([frame for frame, _, _ in files.frames()], how="vertical_relaxed")
-    return lb.read_table(files.paths[0], **{k: v for k, v in files.options.items() if k != "columns"})
+    return stacked([frame for frame, _, _ in files.frames(whole=True)])
 
 
 def _label_type(name: str, levels: Any) -> dict[str, Any]:

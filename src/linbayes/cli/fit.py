@@ -8,6 +8,7 @@ import linbayes as lb
 from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, ModelName, Reading
 from linbayes.cli.output import counted, leaving_notes, records, show, show_json, skipping_note, working
 from linbayes.core.errors import InputError, LinbayesError, listed
+from linbayes.core.locks import holding
 from linbayes.core.summary_table import SummaryTable
 
 if TYPE_CHECKING:
@@ -86,7 +87,8 @@ def fit(
         "out": out,
     }
     if out is not None:
-        estimator.save(out)
+        with holding(out):  # or an update under way would put the old model back
+            estimator.save(out)
     if json:
         show_json(result | {"columns": records(read), "summary": {**summary.facts, "table": records(summary)}})
     else:

@@ -1,14 +1,17 @@
 """Giving a model rows, for `fit` and `update` alike."""
 
+import warnings
 from typing import Any
 
 import linbayes as lb
 from linbayes.cli.output import working
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Data
+from linbayes.data.pairing import is_streamed
 from linbayes.data.schema import UNSEEN, positions
+from linbayes.io.missing_codes import MissingCodeWarning
 from linbayes.report.overview import Overview
-from linbayes.report.rows import is_streamed, labelled_only, map_batches, only_columns
+from linbayes.report.rows import labelled_only, map_batches, only_columns
 
 
 def learn(model: Any, data: Data, overview: Overview, target: str, features: list[str]) -> int:
@@ -19,7 +22,8 @@ def learn(model: Any, data: Data, overview: Overview, target: str, features: lis
 
     data = only_columns(data, [*features, target])
     data = labelled_only(data, target)[0] if skipped else data
-    with working("fitting", overview.rows - skipped):
+    with working("fitting", overview.rows - skipped), warnings.catch_warnings():
+        warnings.simplefilter("ignore", MissingCodeWarning)  # which reading the file has given
         try:
             if is_streamed(data) and getattr(model, "forgetting", 1) != 1:  # the rows' order matters
                 list(map_batches(lambda batch: len(batch) and model.partial_fit(batch, target), data))

@@ -31,7 +31,7 @@ class Columns:
     keep
         A column to use though it looks like an identifier.
     kind
-        COLUMN=KIND: number or categorical; for naive Bayes also text, gaussian, binned, bernoulli or
+        COLUMN=KIND: number, date or categorical; for naive Bayes also text, gaussian, binned, bernoulli or
         multinomial.
     """
 

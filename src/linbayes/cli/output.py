@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -22,6 +23,21 @@ def show(*parts: Any) -> None:
 
 def show_json(result: dict[str, Any]) -> None:
     print(to_json(result))
+
+
+@contextmanager
+def unless_closed() -> Iterator[None]:
+    """For words on work that is done, which is no less done if they cannot be written."""
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError:
+        discard_output()
+
+
+def discard_output() -> None:
+    """Python flushes standard output as it exits, and would fail on it again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def to_json(value: Any) -> str:

@@ -13,12 +13,15 @@ from linbayes.cli.output import AS_ASKED, working
 from linbayes.core.errors import listed
 from linbayes.core.typing import Data
 from linbayes.data.reading import find_columns
+from linbayes.data.roles import FREE_TEXT, IDENTIFIER
 from linbayes.io.options import ReadOptions
-from linbayes.report.overview import Overview, is_identifier, is_prose, is_whole
+from linbayes.report.overview import Overview, is_whole
 
 MOST_NUMBERED_CLASSES = 10
 _READ_AS = dict.fromkeys(["categorical", "text"], "text")
 _READ_AS |= dict.fromkeys(["number", "gaussian", "binned", "multinomial"], "number")
+_READ_AS |= {"date": "date"}
+_PLAIN_KINDS = {"number", "date", "categorical"}
 _KINDS = (*_READ_AS, "bernoulli")
 
 
@@ -50,10 +53,11 @@ class Task:
             raise lb.InputError(f"The target {target!r} is empty in every row.")
         if sample[target].dtype.is_nested():
             raise lb.InputError(f"The target {target!r} holds {sample[target].dtype}. Give one value a row.")
-        candidates = sample[[name for name in sample.columns if name not in (target, *dropped)]]
         kinds = {name: kind for name, kind in zip(found(asked), asked.values(), strict=True) if name != target}
         kept = {*found(columns.keep), *kinds}
-        prose, identifiers = _prose_and_identifiers(candidates, kept)
+        roles = overview.roles([name for name in sample.columns if name not in (target, *dropped)])
+        prose = [name for name, role in roles.items() if role == FREE_TEXT and name not in kept]
+        identifiers = [name for name, role in roles.items() if role == IDENTIFIER and name not in kept]
         reasons = dict.fromkeys(identifiers, "it looks like an identifier (--keep uses it)")
         kinds |= dict.fromkeys(prose, "text")
         return cls(data, overview, target, kinds, reasons | dict.fromkeys(dropped, AS_ASKED))
@@ -71,7 +75,7 @@ class Task:
             return "linear", f"{self.target} is a continuous quantity"
         if prose := [name for name, kind in self.kinds.items() if kind == "text" and name not in self.left_out]:
             return "naive-bayes", f"{listed(prose)} holds free text"
-        if set(self.kinds.values()) - {"number", "categorical", "text"}:
+        if set(self.kinds.values()) - _PLAIN_KINDS - {"text"}:
             return "naive-bayes", "--kind names one of its kinds"
         return "logistic", f"{self.target} has {distinct:,} classes"
 
@@ -93,9 +97,9 @@ class Task:
             self._check_classes()
         kinds = {name: kind for name, kind in self.kinds.items() if name in self.features(model)}
         if model == "naive-bayes":
-            features = {name: kind for name, kind in kinds.items() if kind != "number"}
+            features = {name: kind for name, kind in kinds.items() if kind not in ("number", "date")}
             estimator = lb.NaiveBayes(features=features or None, calibrate=True)
-        elif special := set(kinds.values()) - {"number", "categorical"}:
+        elif special := set(kinds.values()) - _PLAIN_KINDS:
             raise lb.InputError(f"The kind {listed(special)} needs --model naive-bayes.")
         elif model in ("lda", "qda"):
             estimator = lb.DiscriminantAnalysis(covariance="shared" if model == "lda" else "per_class")
@@ -103,7 +107,7 @@ class Task:
             estimator = lb.BayesianLinearRegression() if model == "linear" else lb.BayesianLogisticRegression()
         if unknown := [name for name in settings if name not in estimator.get_params()]:
             raise lb.InputError(f"--{unknown[0]} does not apply to the model {model}.")
-        return estimator.set_params(**settings)
+        return estimator.set_params(**settings, keep=self.features(model))  # as decided on all the rows
 
     def _check_classes(self) -> None:
         values = self.overview.sample[self.target].drop_nulls()
@@ -114,15 +118,6 @@ class Task:
             )
         if values.n_unique() == 1 and len(self.overview.sample) == self.overview.rows:
             raise lb.InputError(f"The target {self.target!r} is always {values[0]!r}. Two classes are needed.")
-
-
-def _prose_and_identifiers(table: Any, kept: set[str]) -> tuple[list[str], list[str]]:
-    identifiers = [column.name for column in table if is_identifier(column)]
-    least_words = 2 if len(identifiers) == table.width else 5
-    prose = [column.name for column in table if column.name not in kept and is_prose(column, least_words)]
-    if table.width == 1 and table.dtypes[0].is_numeric():
-        return [], []  # a counter on its own is the x of a trend
-    return prose, [name for name in identifiers if name not in kept and name not in prose]
 
 
 def _kind(name: str) -> str:

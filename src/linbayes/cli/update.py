@@ -1,7 +1,10 @@
 """`linbayes update`."""
 
+from typing import Any
+
 from linbayes.cli.options import DataPath, Json, KnownTarget, ModelPath, Reading
-from linbayes.cli.output import counted, show, show_json, skipping_note, working
+from linbayes.cli.output import counted, show, show_json, skipping_note, unless_closed, working
+from linbayes.core.locks import holding
 
 
 def update(
@@ -16,6 +19,8 @@ def update(
 ) -> None:
     """Add rows to a saved model. The file holds the old model until the new one is whole.
 
+    Several updates of one file take turns.
+
     For example:
 
         linbayes update risk.lbm march.csv
@@ -26,28 +31,42 @@ def update(
     out
         Where to save the updated model, leaving MODEL as it is.
     """
-    from linbayes.cli.files import check_output, open_data_for, open_model, target_name
+    from linbayes.cli.files import check_output
+
+    out = model if out is None else out
+    check_output(out, data)
+    with holding(out):
+        result = _updated(model, data, out, target, reading)
+    with unless_closed():  # the rows are in the model, and a caller that saw a failure would add them again
+        if json:
+            show_json(result)
+        else:
+            _show(result)
+
+
+def _updated(model: str, data: str, out: str, target: str | None, reading: Reading) -> dict[str, Any]:
+    from linbayes.cli.files import open_data_for, open_model, target_name
     from linbayes.cli.learning import learn
     from linbayes.data.reading import find_columns
     from linbayes.report.overview import Overview
 
-    out = model if out is None else out
     estimator = open_model(model, data)
-    check_output(out, data)
-    target, known = target_name(estimator, target), getattr(estimator, "classes_", ())
+    target = target_name(estimator, target)
+    known = getattr(estimator, "classes_", ())
     with working("reading"):
         rows = open_data_for(estimator, data, reading, target=target)
         overview = Overview.of(rows)
     names = overview.sample.columns
     target = names.pop(*find_columns([target], names))
     skipped = learn(estimator, rows, overview, target, names)
-    estimator.save(out)
     new = [name for name in getattr(estimator, "classes_", ()) if name not in known]
-    added = overview.rows - skipped
-    if json:
-        return show_json({"rows": added, "skipped_rows": skipped, "target": target, "new_classes": new, "out": out})
-    return show(
-        skipping_note(skipped, target),
-        new and f"New classes: {', '.join(map(str, new))}.",
-        f"Added {counted(added, 'row')}, and saved the model to {out}.",
+    estimator.save(out)
+    return {"rows": overview.rows - skipped, "skipped_rows": skipped, "target": target, "new_classes": new, "out": out}
+
+
+def _show(result: dict[str, Any]) -> None:
+    show(
+        skipping_note(result["skipped_rows"], result["target"]),
+        result["new_classes"] and f"New classes: {', '.join(map(str, result['new_classes']))}.",
+        f"Added {counted(result['rows'], 'row')}, and saved the model to {result['out']}.",
     )

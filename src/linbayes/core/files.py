@@ -25,13 +25,22 @@ def replacing(path: FilePath) -> Iterator[Path]:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     try:
         if target.exists():
-            shutil.copymode(target, draft)
+            _copy_access(target, draft)
         yield draft
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(source: Path, draft: Path) -> None:
+    """The owner and the group, as far as this user may give them away, and then the permissions."""
+    status = source.stat()
+    for owner, group in [(-1, status.st_gid), (status.st_uid, -1)] if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(draft, owner, group)
+    shutil.copymode(source, draft)
 
 
 def refuse_overwriting(out: FilePath | None, inputs: Iterable[FilePath | None]) -> None:

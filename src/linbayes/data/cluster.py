@@ -7,8 +7,11 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import Any
+from uuid import uuid4
 
 import dask
 import dask.array as da
@@ -19,7 +22,9 @@ from linbayes.core.pool import serial_blas
 from linbayes.core.summary import add
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block, blank
-from linbayes.data.reading import Reader
+from linbayes.data.frames import PandasFrame, is_dask, rows_of
+from linbayes.data.reading import FirstLook, Reader
+from linbayes.data.roles import count_distinct
 from linbayes.data.schema import Schema
 from linbayes.data.source import Function, Run, Source, fold_run, mapped
 
@@ -32,10 +37,8 @@ class Cluster(Source):
         self.runs, self.lengths, self.functions = runs, lengths, functions
 
     def fold(self, summarise: Function, then: Function | None = None) -> Any:
-        sums = self._each(lambda run: fold_run(run, summarise))
-        while len(sums) > 1:
-            sums = [_task(_total, *sums[at : at + _BRANCHES]) for at in range(0, len(sums), _BRANCHES)]
-        return (sums[0] if then is None else _task(_finish, then, sums[0])).compute()
+        total = _sum(self._each(lambda run: fold_run(run, summarise)))
+        return (total if then is None else _task(_finish, then, total)).compute()
 
     def map(self, function: Function) -> Source:
         return Cluster(self.runs, self.lengths, (*self.functions, function))
@@ -64,35 +67,92 @@ class Cluster(Source):
 
 
 def read_collection(X: Data, reader: Reader, y: Data, weight: Data) -> Source:
+    parts, lengths = partitions(X, {"y": y, "sample_weight": weight, "offset": reader.offset})
+    reader = replace(reader, offset=reader.offset if isinstance(reader.offset, str) else None)
+    if reader.known is None:
+        reader = _settled(reader, X, [part[0] for part in parts], y, weight)
+
+    def read(part: Data, y: Data, weight: Data, offset: Data, index: int) -> Run:
+        return replace(reader, offset=offset)(part, y, weight, 0, f"partition {index}").split() if part.shape[0] else []
+
+    source = Cluster([_task(read, *part, index) for index, part in enumerate(parts)], lengths)
+    return source.keep() if y is not None and _has_workers() else source
+
+
+def over_partitions(function: Callable[..., Any], X: Data, columns: dict[str, Data]) -> list[Any]:
+    """`function(rows, *values)` of each partition that has rows, worked out where it is."""
+
+    def work(rows: Data, *values: Data) -> list[Any]:
+        return [function(rows, *values)] if rows.shape[0] else []
+
+    parts, _ = partitions(X, columns, counts_rows=True)
+    return [result for results in dask.compute(*(_task(work, *part) for part in parts)) for result in results]
+
+
+def partitions(X: Data, columns: dict[str, Data], counts_rows: bool = False) -> tuple[list[Any], list[float]]:
+    """Each partition of X with its share of the columns, and their lengths. A name or None stands in every one.
+
+    Dask optimises each collection apart, and the two copies of a shuffle that result put the rows in different
+    orders. So frames that must stay in step are left as they were written, and share their tasks.
+    """
     if isinstance(X, da.Array):
         if X.ndim != 2:
             raise InputError(f"Expected a 2D array, got {X.ndim}D. Reshape your data.")
         X = X.rechunk({1: -1})
-    parts = np.ravel(X.to_delayed()).tolist() if isinstance(X, da.Array) else X.to_delayed()
-    lengths = list(X.chunks[0]) if isinstance(X, da.Array) else [np.nan] * len(parts)
-
-    def read(part: Data, y: Data, weight: Data, index: int) -> Run:
-        return reader(part, y, weight, 0, f"partition {index}").split() if part.shape[0] else []
-
-    targets, weights = _beside(y, lengths, "y"), _beside(weight, lengths, "sample_weight")
-    source = Cluster(
-        [_task(read, *each) for each in zip(parts, targets, weights, range(len(parts)), strict=True)], lengths
-    )
-    return source.keep() if y is not None and _has_workers() else source
+    is_alone = not any(map(is_dask, columns.values()))
+    is_array = isinstance(X, da.Array)
+    parts = np.ravel(X.to_delayed()).tolist() if is_array else X.to_delayed(optimize_graph=is_alone)
+    lengths = list(X.chunks[0]) if is_array else [np.nan] * len(parts)
+    in_memory = (not (values is None or isinstance(values, str) or is_dask(values)) for values in columns.values())
+    if counts_rows and np.isnan(sum(lengths)) and any(in_memory):
+        lengths = list(dask.compute(*(part.shape[0] for part in parts)))
+    shares = [_cut(values, lengths, what) for what, values in columns.items()]
+    return list(zip(parts, *shares, strict=True)), lengths
 
 
-def _beside(values: Data, lengths: list[float], what: str) -> list[Any]:
-    """A column's name, or the values cut as X is."""
-    if values is None or isinstance(values, str):
+def _cut(values: Data, lengths: list[float], what: str) -> list[Any]:
+    if values is None or isinstance(values, str) or np.isscalar(values):
         return [values] * len(lengths)
-    if not np.isnan(sum(lengths)) and not hasattr(values, "to_dask_array"):
-        values = da.asarray(values)
-        if values.shape[0] == sum(lengths):
+    is_known = not np.isnan(sum(lengths))
+    parts = []
+    if not is_dask(values):
+        values = values if hasattr(values, "shape") else np.asarray(values, object)
+        if is_known and len(values) == sum(lengths):
+            ends = np.cumsum([0, *lengths]).tolist()
+            cut = (rows_of(values, slice(first, last)) for first, last in pairwise(ends))
+            parts = [dask.delayed(part, name=f"{what}-{uuid4()}", traverse=False) for part in cut]
+    elif isinstance(values, da.Array):
+        if is_known and values.shape[0] == sum(lengths) and values.chunks[0] != tuple(lengths):
             values = values.rechunk({0: tuple(lengths)})
-    parts = list(values.to_delayed()) if hasattr(values, "to_delayed") else []
+        parts = np.ravel(values.to_delayed()).tolist()
+    else:
+        parts = values.to_delayed(optimize_graph=False)
     if len(parts) != len(lengths):
         raise InputError(f"{what} must be a column's name, or a Dask collection with the rows and partitions of X.")
     return parts
+
+
+def _settled(reader: Reader, X: Data, parts: list[Any], y: Data, weight: Data) -> Reader:
+    """The reader that takes every partition as the first shows its columns to be."""
+    if isinstance(X, da.Array):
+        return replace(reader, roles={})
+    names = [role if isinstance(role, str) else None for role in (y, weight)]
+
+    def first_look(part: Data) -> FirstLook | None:
+        return reader.first_look(PandasFrame(part), *names) if len(part) else None
+
+    look = next(filter(None, (_task(first_look, part).compute() for part in parts)), None)
+    if look is None:
+        return reader
+    suspects = tuple(look.suspects)
+    counts = [_task(lambda part: count_distinct(PandasFrame(part), suspects), part) for part in parts]
+    return reader.settled(look, _sum(counts).compute() if suspects else ())
+
+
+def _sum(tasks: list[Any]) -> Any:
+    while len(tasks) > 1:
+        tasks = [_task(_total, *tasks[at : at + _BRANCHES]) for at in range(0, len(tasks), _BRANCHES)]
+    return tasks[0]
 
 
 @contextmanager

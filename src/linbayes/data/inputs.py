@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,12 +12,16 @@ from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.census import Census
-from linbayes.data.frames import is_instance
-from linbayes.data.reading import Reader
+from linbayes.data.frames import is_dask, is_instance
+from linbayes.data.ranges import Ranges
+from linbayes.data.reading import Reader, leaving_note
 from linbayes.data.scan import Scan, read_lazy_frame
 from linbayes.data.schema import UNSEEN, Schema, positions
 from linbayes.data.source import Source, in_memory
 from linbayes.data.targets import read_labels
+from linbayes.io.missing_codes import MissingCodeWarning, note_on_codes
+
+_SAMPLE_ROWS = 2000
 
 
 def for_training(
@@ -29,6 +33,8 @@ def for_training(
     source = _elsewhere(reader, X, y, weight)
     if source is None:
         block = reader(X, y, weight)
+        if reader.known is None and block.schema.names is not None:
+            _note_codes(block)
         source = in_memory((block if forgetting == 1 else _faded(block, forgetting)).split())
     elif forgetting != 1:
         raise InputError("forgetting needs rows in memory and in order. Pass them to partial_fit in batches.")
@@ -37,6 +43,8 @@ def for_training(
         raise InputError("Found 0 sample(s): X has no rows, while a minimum of 1 is required.")
     if census.weight == 0 and reader.known is None:
         raise InputError("Every sample weight is zero; at least one row must count.")
+    if reader.known is None and census.schema.left_out:
+        warnings.warn(leaving_note(census.schema.left_out), LinbayesWarning, stacklevel=5)
     census = census.pruned()
     schema = census.schema if reader.known is None else reader.known + census.schema
     if classes is not None:
@@ -47,28 +55,68 @@ def for_training(
     return source.map(lambda block: block.aligned(schema)), census.aligned(schema)
 
 
-def over_rows(model: str, schema: Schema, X: Data, function: Callable[[Block], Array], offset: Data = None) -> Array:
-    """`function` of each block of X, read as `schema` says, with one warning for all unseen levels."""
-    unseen: dict[str, set[object]] = {}
+def over_rows(
+    model: str, schema: Schema, ranges: Ranges | None, X: Data, function: Callable[[Block], Array], offset: Data = None
+) -> Array:
+    """`function` of each block of X, read as `schema` says, with one warning each for new levels and far numbers."""
+    surprises = _Surprises(schema, ranges, is_lazy=is_dask(X))
+    reader = Reader(model, known=schema, offset=offset)
+    source = _elsewhere(reader, X, None, None)
+    source = in_memory(surprises.aligned(reader(X)).split()) if source is None else source.map(surprises.aligned)
+    with serial_blas():
+        result = source.collect(lambda block: surprises.watching(function, block), schema)
+    surprises.report()
+    return result
 
-    def align(block: Block) -> Block:
+
+@dataclass
+class _Surprises:
+    """What new rows hold that the training rows did not."""
+
+    schema: Schema
+    ranges: Ranges | None
+    is_lazy: bool  # the rows are read only after the call has returned, so each block speaks for itself
+    unseen: dict[str, set[object]] = field(default_factory=dict)
+    far: dict[int, float] = field(default_factory=dict)
+
+    def aligned(self, block: Block) -> Block:
+        schema = self.schema
         aligned = block.aligned(schema, loosely=True)
         if aligned.codes.size and aligned.codes.min() == UNSEEN:
             for at, levels in block.schema.levels.items():
                 codes = positions(levels, schema.levels.get(at, levels), loosely=True)
                 if new := {level for level, code in zip(levels, codes, strict=False) if code == UNSEEN}:
-                    unseen.setdefault(schema.name(at), set()).update(list(new)[:4])
+                    self.unseen.setdefault(schema.name(at), set()).update(list(new)[:4])
         return aligned
 
-    reader = Reader(model, known=schema, offset=offset)
-    source = _elsewhere(reader, X, None, None)
-    source = in_memory(align(reader(X)).split()) if source is None else source.map(align)
-    with serial_blas():
-        result = source.collect(function, schema)
-    if unseen:
-        found = "; ".join(f"{name!r} has {listed(sorted(map(str, new))[:4])}" for name, new in unseen.items())
-        warnings.warn(f"Levels unseen in training count as unknown: {found}.", LinbayesWarning, stacklevel=4)
-    return result
+    def watching(self, function: Callable[[Block], Array], block: Block) -> Array:
+        result = function(block)
+        if self.ranges is not None and len(block):
+            self.far.update(self.ranges.far_cells(block))
+        if self.is_lazy:
+            self.report()
+        return result
+
+    def report(self) -> None:
+        unseen, self.unseen = self.unseen, {}
+        if unseen:
+            found = "; ".join(f"{name!r} has {listed(sorted(map(str, new))[:4])}" for name, new in unseen.items())
+            warnings.warn(f"Levels unseen in training count as unknown: {found}.", LinbayesWarning, stacklevel=5)
+        far, self.far = self.far, {}
+        if far and self.ranges is not None:
+            found = "; ".join(self.ranges.describe(self.schema, at, far[at]) for at in sorted(far)[:8])
+            message = f"Rows far outside the training range may get wild predictions: {found}."
+            warnings.warn(message, LinbayesWarning, stacklevel=5)
+
+
+def _note_codes(block: Block) -> None:
+    schema = block.schema
+    sample = block.numbers[:: len(block) // _SAMPLE_ROWS + 1]
+    ends = Ranges.of(sample)
+    if note := note_on_codes(
+        ends.low, ends.high, lambda at: sample[:, at], lambda at: schema.name(schema.number_at[at])
+    ):
+        warnings.warn(note, MissingCodeWarning, stacklevel=6)
 
 
 def _elsewhere(reader: Reader, X: Data, y: Data, weight: Data) -> Source | None:
@@ -79,7 +127,7 @@ def _elsewhere(reader: Reader, X: Data, y: Data, weight: Data) -> Source | None:
         return X.read(reader, y, weight)
     if is_instance(X, "polars", "LazyFrame"):
         return read_lazy_frame(X, reader, y, weight)
-    if hasattr(X, "__dask_graph__"):
+    if is_dask(X):
         from linbayes.data.cluster import read_collection
 
         return read_collection(X, reader, y, weight)

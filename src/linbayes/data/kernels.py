@@ -71,6 +71,25 @@ def dense_sums(numbers: Array, weight: Array, shift: Array) -> tuple[Array, ...]
 
 
 @kernel
+def column_ends(numbers: Array) -> tuple[Array, Array]:
+    """Each column's least and greatest value, NaN aside. Several rows are read as one, so that the loop is long."""
+    width = numbers.shape[1]
+    span = width * max(1, 256 // width)
+    cells = numbers.reshape(-1)
+    low, high = np.full(span, np.inf), np.full(span, -np.inf)
+    for first in range(0, len(cells), span):
+        run = cells[first : first + span]
+        for j in range(len(run)):
+            x = np.float64(run[j])
+            low[j] = x if x < low[j] else low[j]
+            high[j] = x if x > high[j] else high[j]
+    for j in range(width, span):
+        low[j % width] = min(low[j % width], low[j])
+        high[j % width] = max(high[j % width], high[j])
+    return low[:width], high[:width]
+
+
+@kernel
 def sparse_sums(starts: Array, columns: Array, values: Array, weight: Array, sums: Array) -> None:
     """As `dense_sums` over the non-zeros alone, each column's shift being its first: a row of `sums` a column."""
     for i in range(len(starts) - 1):

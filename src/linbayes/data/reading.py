@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,21 @@ from linbayes.core.arrays import beside, namespace, on_device
 from linbayes.core.errors import InputError, InputTypeError, listed
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block, no_codes
-from linbayes.data.frames import PolarsFrame, as_frame, is_instance
-from linbayes.data.schema import Schema, in_order, positions, spelling
+from linbayes.data.columns import Columns
+from linbayes.data.frames import Frame, PolarsFrame, as_frame, check_aligned, is_instance
+from linbayes.data.roles import FREE_TEXT, IDENTIFIER, Distinct, Suspect, assign_roles, find_suspects, roles_in
+from linbayes.data.schema import Schema, positions
+from linbayes.data.strings import Strings
 from linbayes.data.targets import read_labels, read_offsets, read_quantities, read_weights
+from linbayes.io.arrow_types import is_index
+
+
+@dataclass(frozen=True)
+class FirstLook:
+    suspects: dict[str, Suspect]
+    width: int
+    kinds: dict[str, str] = field(default_factory=dict)  # of the columns of strings
+    conventions: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -29,12 +40,19 @@ class Reader:
     known: Schema | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
     offset: Data = None
+    keep: Collection[str] = ()  # columns that are never left out
+    keeps_identifiers: bool = False  # as in a stream, where they may yet repeat
+    reads_text: bool = False
+    roles: Mapping[str, str] | None = None  # of a table that comes in parts; otherwise found in the table itself
+    conventions: Mapping[str, dict[str, Any]] = field(default_factory=dict)
 
     def __call__(self, X: Data, y: Data = None, weight: Data = None, start: int = 0, origin: str = "") -> Block:
         frame = as_frame(X)
         offset = self.offset
         named = [role for role in (y, weight, offset) if isinstance(role, str)]
         if frame is not None:
+            for what, values in ("y", y), ("sample_weight", weight), ("offset", offset):
+                check_aligned(frame.frame, values, what)
             block = self._table(frame, named, start, origin)
             y, weight, offset = (_column(frame, r) if isinstance(r, str) else r for r in (y, weight, offset))
         elif named:
@@ -44,6 +62,26 @@ class Reader:
         if offset is not None:
             block = replace(block, offset=beside(read_offsets(offset, len(block)), block.numbers))
         return block if y is None else self._with_target(block, y, weight)
+
+    def first_look(self, head: Frame, y: Data, weight: Data) -> FirstLook:
+        """What the first part of a table says of its columns, so that every part can be read one way."""
+        columns = self._candidates(head, [role for role in (y, weight, self.offset) if isinstance(role, str)], "")
+        look = FirstLook(find_suspects(head, columns, self.keep), len(columns))
+        for at in columns:
+            name = head.names[at]
+            if name not in self.kinds and head.kind(at) == "category" and not head.is_categorical(at):
+                if found := Strings(head, at).discovered(quietly=True):
+                    look.kinds[name] = found.kind
+                    look.conventions[name] = found.convention
+                elif any(isinstance(cell, str) and not cell.isdigit() for cell in head.sample(at, 200)):
+                    look.kinds[name] = "category"
+        return look
+
+    def settled(self, look: FirstLook, counts: Collection[Distinct]) -> Reader:
+        """`counts` are those of the look's suspects, over the whole table."""
+        roles = assign_roles(look.suspects, counts, look.width)
+        kinds = {name: kind for name, kind in look.kinds.items() if roles.get(name) != FREE_TEXT}
+        return replace(self, kinds=kinds, roles=roles, conventions=look.conventions)
 
     def _with_target(self, block: Block, y: Data, weight: Data) -> Block:
         classes, target = read_labels(y) if self.classify else (None, read_quantities(y))
@@ -55,9 +93,10 @@ class Reader:
                     f"and {what} has {values.shape[0]:,}."
                 )
         name = getattr(y, "name", None)
+        name = name if isinstance(name, str) and name else None
         return replace(
             block,
-            schema=replace(block.schema, target=name if isinstance(name, str) and name else None, classes=classes),
+            schema=replace(block.schema, target=name, classes=classes, spans=_date_spans(block)),
             target=beside(target, block.numbers),
             weight=None if weight is None else beside(weight, block.numbers),
         )
@@ -67,44 +106,59 @@ class Reader:
         self._check_width(X.shape[1])
         known, names = self.known, self.known.names if self.known else None
         is_numeric = on_device(X) or X.dtype.kind in "biuf"
-        if self.kinds or not is_numeric or (known and set(known.kinds.values()) - {"empty"}):
-            block = self._table(_as_table(X, known), [], start, origin)
+        if not is_numeric or (known and set(known.kinds.values()) - {"empty"}):
+            block = self._table(_as_table(X, known), [], start, origin, by_position=True)
             return replace(block, schema=replace(block.schema, names=names))
         return Block(Schema(X.shape[1], names), X, no_codes(X.shape[0]), (), None, None, start, origin)
 
-    def _table(self, frame: Any, reserved: list[str], start: int, origin: str) -> Block:
-        names, found = self._select(frame, reserved, origin)
-        kinds: dict[int, str] = {}
-        levels: dict[int, tuple[Any, ...]] = {}
-        typed, parsed, codes, texts = {}, {}, [], []
+    def _table(self, frame: Frame, reserved: list[str], start: int, origin: str, by_position: bool = False) -> Block:
+        """Where columns go `by_position`, one that is left out keeps its place, as if it were empty."""
+        found = self._candidates(frame, reserved, origin)
+        left_out, prose = self._special_columns(frame, found)
+        if left_out and not by_position:
+            found = [there for there in found if frame.names[there] not in left_out]
+        columns = Columns(frame, start, origin)
         for at, there in enumerate(found):
-            wanted = self.kinds.get(frame.names[there]) or (self.known.kind(at) if self.known else "empty")
-            kind = frame.kind(there)
-            if kind != "category" and wanted not in ("category", "text"):
-                if {kind, wanted} == {"number", "date"} and not np.isnan(frame.numbers([there])).all():
-                    raise InputError(f"Column {frame.names[there]!r} was a {wanted} and is now a {kind}. Convert it.")
-                typed[at], kinds[at] = there, kind if wanted == "empty" else wanted
+            name = frame.names[there]
+            if name in left_out:
+                columns.kinds[at] = "empty"
                 continue
-            values, cells = frame.factorize(there)
-            kinds[at] = kind = _kind_of(values, frame.dtypes[there]) if wanted == "empty" else wanted
-            if kind == "category":
-                values = [_as_level(value) for value in values]
-                levels[at] = in_order(set(values))
-                codes.append(positions(values, levels[at])[cells])
-            elif kind == "text":
-                texts.append(_as_text(values, cells))
-            elif kind != "empty":
-                parsed[at] = _as_numbers(values, cells, kind, frame.names[there], start, origin)
-        numbers = frame.numbers(list(typed.values())) if typed else np.empty((frame.rows, 0))
-        at_numbers = list(typed)
-        if parsed:
-            at_numbers = sorted([*typed, *parsed])
-            columns = parsed | dict(zip(typed, numbers.T, strict=True))
-            numbers = np.array([columns[at] for at in at_numbers], float).T
-        numbers = self._without_empty(numbers, at_numbers, kinds)
-        schema = Schema(len(found), names, {at: kind for at, kind in kinds.items() if kind != "number"}, levels)
-        stacked = np.array(codes) if codes else no_codes(frame.rows)
-        return Block(schema, numbers, stacked, tuple(texts), None, None, start, origin)
+            wanted = self.known.kind(at) if self.known else "text" if name in prose else "empty"
+            columns.read(at, there, self.kinds.get(name, wanted), *self._hints(at, name))
+        numbers, at_numbers = columns.numbers()
+        numbers = self._without_empty(numbers, at_numbers, columns.kinds)
+        schema = Schema(
+            len(found),
+            self.known.names if self.known else tuple(frame.names[there] for there in found),
+            {at: kind for at, kind in columns.kinds.items() if kind != "number"},
+            columns.levels,
+            orders=columns.orders,
+            conventions=columns.conventions,
+            left_out=left_out,
+        )
+        codes = np.array(columns.codes) if columns.codes else no_codes(frame.rows)
+        return Block(schema, numbers, codes, tuple(columns.texts), None, None, start, origin)
+
+    def _hints(self, at: int, name: str) -> tuple[dict[str, Any], Any]:
+        """How earlier rows wrote a column, and the span of their dates."""
+        if self.known is None:
+            return self.conventions.get(name, {}), None
+        return self.known.conventions.get(at, {}), self.known.date_span(at)
+
+    def _special_columns(self, frame: Frame, columns: list[int]) -> tuple[dict[str, str], set[str]]:
+        """Those to leave out, each with its role, and those to read as words."""
+        if self.known is not None:
+            return {}, set()
+        roles = roles_in(frame, columns, self.keep) if self.roles is None else self.roles
+        prose = {name for name, role in roles.items() if role == FREE_TEXT and self.reads_text}
+        left_out = {
+            name: role
+            for name, role in roles.items()
+            if name not in prose and not (role == IDENTIFIER and self.keeps_identifiers)
+        }
+        if len(left_out) == len(columns):
+            raise InputError(f"There is no column to predict from. {leaving_note(left_out)}")
+        return left_out, prose
 
     def _without_empty(self, numbers: Array, number_at: list[int], kinds: dict[int, str]) -> Array:
         """A column with no value has no type yet, whatever its library calls it."""
@@ -117,14 +171,14 @@ class Reader:
         kinds.update({number_at[column]: "empty" for column in empty})
         return np.delete(numbers, empty, axis=1) if empty else numbers
 
-    def _select(self, frame: Any, reserved: list[str], origin: str) -> tuple[tuple[str, ...] | None, list[int]]:
-        """The schema's names, and where in the frame each of its columns is."""
+    def _candidates(self, frame: Frame, reserved: list[str], origin: str) -> list[int]:
+        """Where in the frame the model's columns are, or all that might become its columns."""
         if self.known is not None and self.known.names is not None:
-            return self.known.names, find_columns(self.known.names, frame.names, origin)
+            return find_columns(self.known.names, frame.names, origin)
         taken = find_columns(reserved, frame.names, origin)
-        found = [at for at in range(len(frame.names)) if at not in taken]
+        found = [at for at, name in enumerate(frame.names) if at not in taken and not is_index(name)]
         self._check_width(len(found))
-        return None if self.known else tuple(frame.names[at] for at in found), found
+        return found
 
     def _check_width(self, width: int) -> None:
         if self.known is not None and width != self.known.width:
@@ -144,9 +198,24 @@ def find_columns(wanted: Any, names: list[str], origin: str = "") -> list[int]:
     return found
 
 
-def _column(frame: Any, name: str) -> Any:
-    [at] = find_columns([name], frame.names)
-    return frame.frame.to_series(at) if isinstance(frame, PolarsFrame) else frame.frame.iloc[:, at]
+def leaving_note(left_out: Mapping[str, str]) -> str:
+    shown = "; ".join(f"{name!r}, which looks like {role}" for name, role in list(left_out.items())[:8])
+    reading = " Only NaiveBayes reads words." * (FREE_TEXT in left_out.values())
+    return f"Left out {shown}.{reading} To use a column as it is, pass keep=[{next(iter(left_out))!r}]."
+
+
+def _column(frame: Frame, name: str) -> Any:
+    return frame.column(*find_columns([name], frame.names))
+
+
+def _date_spans(block: Block) -> dict[int, tuple[float, float]]:
+    schema = block.schema
+    spans = {}
+    for at in (at for at, kind in schema.kinds.items() if kind == "date"):
+        days = block.numbers[:, np.searchsorted(schema.number_at, at)]
+        if len(days := days[np.isfinite(days)]):
+            spans[at] = (float(days.min()), float(days.max()))
+    return spans
 
 
 def _matrix(X: Data) -> Any:
@@ -203,53 +272,3 @@ def _as_table(X: Any, known: Schema | None) -> PolarsFrame:
             [pl.Series(name, X[:, at].tolist() if dtype else X[:, at], dtype) for at, name in enumerate(names)]
         )
     )
-
-
-def _kind_of(values: list[Any], dtype: Any) -> str:
-    """The kind of a column whose type does not settle it."""
-    if not values:
-        return "empty"
-    if spelling(dtype) != "category":
-        if all(isinstance(value, Number) and not isinstance(value, bool) for value in values):
-            return "number"
-        if all(isinstance(value, dt.timedelta | dt.time) for value in values):
-            return "number"
-        if all(isinstance(value, dt.date) or hasattr(value, "to_timestamp") for value in values):
-            return "date"
-    return "category"
-
-
-def _as_level(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, str | int | float) else str(value)
-
-
-def _as_text(values: list[Any], cells: Array) -> Any:
-    import polars as pl
-
-    return pl.Series([*map(str, values), None], dtype=pl.String).gather(cells)
-
-
-def _as_numbers(values: list[Any], cells: Array, kind: str, name: str, start: int, origin: str) -> Array:
-    numbers = np.full(len(values) + 1, np.nan)
-    for code, value in enumerate(values):
-        try:
-            numbers[code] = _as_days(value) if kind == "date" else _as_number(value)
-        except (TypeError, ValueError, AttributeError):
-            place = f"row {start + np.argmax(cells == code)}" + (f" of {origin}" if origin else "")
-            raise InputError(
-                f"Column {name!r} is a {kind}, but {place} holds {value!r}. Correct it, or leave it empty."
-            ) from None
-    return numbers[cells]
-
-
-def _as_number(value: Any) -> float:
-    if isinstance(value, dt.time):
-        value = dt.datetime.combine(dt.date.min, value.replace(tzinfo=None)) - dt.datetime.min
-    return value.total_seconds() if isinstance(value, dt.timedelta) else float(value)
-
-
-def _as_days(value: Any) -> float:
-    value = value.to_timestamp() if hasattr(value, "to_timestamp") else value
-    moment = dt.datetime.fromisoformat(value if isinstance(value, str) else value.isoformat())
-    return moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp() / 86_400

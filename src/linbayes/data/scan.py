@@ -2,54 +2,49 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 from linbayes.core.errors import InputError, LinbayesError, listed
+from linbayes.core.summary import add
 from linbayes.core.typing import Data, FilePath
+from linbayes.data.frames import PolarsFrame
 from linbayes.data.reading import Reader
+from linbayes.data.roles import count_distinct
 from linbayes.data.source import Local, Run, Source, in_memory
+from linbayes.io.folders import PARQUET_SUFFIXES, Part, find_parts
 
 _PARQUET_IN_MEMORY = 1 << 29  # bytes, decoded; larger files are decoded again on each pass
 _LAZY_BATCH_CELLS = 1 << 22
 
 
 def scan(path_or_glob: FilePath | Iterable[FilePath], **options: Any) -> Scan:
-    """Parquet or CSV files as an `X` that is read in pieces. `options` are those of `read_table`."""
-    patterns = [path_or_glob] if isinstance(path_or_glob, str | os.PathLike) else path_or_glob
-    paths = []
-    for pattern in (os.fspath(each) for each in patterns):
-        if os.path.isdir(pattern):
-            found = glob.glob(os.path.join(glob.escape(pattern), "**", "*.parquet"), recursive=True)
-        else:
-            found = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-        if not found:
-            raise InputError(f"No file matches {pattern}.")
-        paths += sorted(found)
-    return Scan(tuple(paths), options)
+    """Files, or a folder of Parquet files, as an `X` that is read in pieces. `options` are those of `read_table`."""
+    return Scan(find_parts([path_or_glob] if isinstance(path_or_glob, str | os.PathLike) else path_or_glob), options)
 
 
 @dataclass(frozen=True)
 class Scan:
-    paths: tuple[str, ...]
+    parts: tuple[Part, ...]
     options: dict[str, Any]
     prepare: Callable[[Any], Any] | None = None  # applied to each Polars frame as it is read
 
-    def frames(self, types: dict[str, Any] | None = None) -> Iterator[tuple[Any, int, str]]:
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return tuple(part.path for part in self.parts)
+
+    def frames(self, types: dict[str, Any] | None = None, whole: bool = False) -> Iterator[tuple[Any, int, str]]:
         """Polars frames in order, each with the number of rows before it in its file, and that file."""
-        from linbayes.data.tables import read_batches
+        from linbayes.data.tables import read_parts
 
         options: dict[str, Any] = self.options | {"types": (types or {}) | (self.options.get("types") or {})}
-        for path in self.paths:
-            start = 0
-            for frame in read_batches(path, **options):
-                yield (frame if self.prepare is None else self.prepare(frame)), start, path
-                start += frame.height
+        for frame, start, path in read_parts(self.parts, whole=whole, **options):
+            yield (frame if self.prepare is None else self.prepare(frame)), start, path
 
     def read(self, reader: Reader, y: Data, weight: Data) -> Source:
         stamps = [_stamp(path) for path in self.paths]
@@ -59,15 +54,17 @@ class Scan:
                 if _stamp(path) != stamp:
                     raise InputError(f"{path} changed while it was being read. Run again once it is complete.")
 
+        batches = _Batches(lambda: self.frames(cell_types(reader.known)), reader, y, weight)
+
         def runs() -> Iterator[Run]:
             check()
-            yield from _runs(self.frames(cell_types(reader.known)), reader, y, weight)
+            yield from batches.runs()
             check()
 
         stream = Stream(runs)
         if y is None:
             return stream
-        if not all(path.lower().endswith((".parquet", ".pq")) for path in self.paths):
+        if not all(path.lower().endswith(PARQUET_SUFFIXES) for path in self.paths):
             return stream.keep()
         if sum(map(_decoded_bytes, self.paths)) > _PARQUET_IN_MEMORY:
             return stream
@@ -85,7 +82,7 @@ def _decoded_bytes(path: str) -> int:
 
 
 def read_lazy_frame(frame: Any, reader: Reader, y: Data, weight: Data) -> Source:
-    stream = Stream(lambda: _runs(lazy_frames(frame), reader, y, weight))
+    stream = Stream(_Batches(lambda: lazy_frames(frame), reader, y, weight).runs)
     return stream if y is None else stream.keep()
 
 
@@ -105,7 +102,7 @@ def cell_types(schema: Any) -> dict[str, Any]:
     """A fitted model's column types, in the words of `read_table`."""
     if schema is None or schema.names is None:
         return {}
-    kinds = {name: schema.kind(at) for at, name in enumerate(schema.names)}
+    kinds = {name: schema.date_span(at) or schema.kind(at) for at, name in enumerate(schema.names)}
     for at, levels in schema.levels.items():
         kinds[schema.name(at)] = list(levels) if all(isinstance(level, str) for level in levels) else "empty"
     return {name: kind for name, kind in kinds.items() if kind != "empty"}
@@ -137,24 +134,47 @@ class _Spill:
         self.file.close()
 
 
-def _runs(frames: Iterable[tuple[Any, int, str]], reader: Reader, y: Data, weight: Data) -> Iterator[Run]:
-    if not all(role is None or isinstance(role, str) for role in (y, weight)):
-        raise InputError("With files or a lazy frame, y and sample_weight must be the names of columns.")
-    first: tuple[list[str], str] | None = None
-    seen = None
-    for frame, start, origin in frames:
-        first = first or (frame.columns, origin)
-        if y is not None and frame.columns != first[0]:
-            if odd := set(frame.columns) ^ set(first[0]):
-                raise InputError(f"{origin} and {first[1]} differ in columns {listed(sorted(odd))}.")
-            frame = frame.select(first[0])
-        block = reader(frame, y, weight, start, origin)
-        kinds = replace(block.schema, levels={})
-        try:
-            seen = kinds if seen is None else seen + kinds
-        except LinbayesError as error:
-            raise type(error)(f"{origin} differs from the rows before it. {error}") from None
-        yield block.split()
+@dataclass
+class _Batches:
+    """Frames as runs of blocks. The first frame of the first pass settles how all of them are read."""
+
+    frames: Callable[[], Iterable[tuple[Any, int, str]]]
+    reader: Reader
+    y: Data
+    weight: Data
+
+    def runs(self) -> Iterator[Run]:
+        if not all(role is None or isinstance(role, str) for role in (self.y, self.weight)):
+            raise InputError("With files or a lazy frame, y and sample_weight must be the names of columns.")
+        seen = None
+        for frame, start, origin in self._alike():
+            if self.reader.known is None and self.reader.roles is None:
+                if not frame.height:
+                    continue
+                self._settle(frame)
+            block = self.reader(frame, self.y, self.weight, start, origin)
+            kinds = replace(block.schema, levels={})
+            try:
+                seen = kinds if seen is None else seen + kinds
+            except LinbayesError as error:
+                raise type(error)(f"{origin} differs from the rows before it. {error}") from None
+            yield block.split()
+
+    def _alike(self) -> Iterator[tuple[Any, int, str]]:
+        """For training, with the columns of the first frame."""
+        first: tuple[list[str], str] | None = None
+        for frame, start, origin in self.frames():
+            first = first or (frame.columns, origin)
+            if self.y is not None and frame.columns != first[0]:
+                if odd := set(frame.columns) ^ set(first[0]):
+                    raise InputError(f"{origin} and {first[1]} differ in columns {listed(sorted(odd))}.")
+                frame = frame.select(first[0])
+            yield frame, start, origin
+
+    def _settle(self, head: Any) -> None:
+        look = self.reader.first_look(PolarsFrame(head), self.y, self.weight)
+        counts = (count_distinct(PolarsFrame(frame), look.suspects) for frame, _, _ in self._alike())
+        self.reader = self.reader.settled(look, reduce(add, counts) if look.suspects else ())
 
 
 def _stamp(path: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from collections.abc import Iterable, Sequence
 from dataclasses import field, replace
 from functools import cached_property
@@ -24,7 +25,8 @@ MOST_CLASSES = 1_000
 @record
 class Schema:
     """Columns by position. A column is a number unless `kinds` calls it a date (a number of days since 1970),
-    a category, text, or empty (no value seen yet). Levels and classes are sorted. Schemas add: the union.
+    a category, text, or empty (no value seen yet). Classes are sorted, and so are levels that have no order of
+    their own. Schemas add: the union.
     """
 
     width: int
@@ -33,6 +35,10 @@ class Schema:
     levels: dict[int, tuple[Any, ...]] = field(default_factory=dict)
     target: str | None = None
     classes: Array | None = None
+    orders: dict[int, tuple[Any, ...]] = field(default_factory=dict)  # all the levels of each ordered category
+    spans: dict[int, tuple[float, float]] = field(default_factory=dict)  # each date column's first and last day
+    conventions: dict[int, dict[str, Any]] = field(default_factory=dict)  # the `ReadOptions` that its strings had
+    left_out: dict[str, str] = field(default_factory=dict)  # the table's other columns, each with the reason
 
     def __post_init__(self) -> None:
         if self.names is not None and len(self.names) != self.width:
@@ -79,12 +85,39 @@ class Schema:
         if (self.width, self.names) != (other.width, other.names):
             raise InputError("The two sets of rows have different columns; give both the same, in one order.")
         kinds = {at: self._shared_kind(other, at) for at in self.kinds.keys() | other.kinds.keys()}
+        orders = other.orders | self.orders
         levels = {
-            at: _union(self.levels.get(at, ()), other.levels.get(at, ()))
+            at: _union(self.levels.get(at, ()), other.levels.get(at, ()), orders.get(at, ()))
             for at in self.levels.keys() | other.levels.keys()
         }
         kinds = {at: kind for at, kind in kinds.items() if kind != "number"}
-        return replace(self, kinds=kinds, levels=levels, classes=_all_classes(self.classes, other.classes))
+        spans = other.spans | self.spans
+        for at in self.spans.keys() & other.spans.keys():
+            ends = (*self.spans[at], *other.spans[at])
+            spans[at] = (min(ends), max(ends))
+        return replace(
+            self,
+            kinds=kinds,
+            levels=levels,
+            classes=_all_classes(self.classes, other.classes),
+            orders=orders,
+            spans=spans,
+            conventions=other.conventions | self.conventions,
+        )
+
+    def date_span(self, at: int) -> tuple[dt.date, dt.date] | None:
+        """The first and last dates of a column."""
+        if at not in self.spans:
+            return None
+        first, last = self.spans[at]
+        return _as_date(first), _as_date(last)
+
+    def check_target(self, other: Schema) -> None:
+        if self.target and other.target and spelling(self.target) != spelling(other.target):
+            raise InputError(
+                f"One model predicts {self.target!r} and the other {other.target!r}, so they cannot be merged. "
+                "If that is one quantity, give its column one name and fit again."
+            )
 
     def _shared_kind(self, other: Schema, at: int) -> str:
         kinds = {self.kind(at), other.kind(at)} - {"empty"} or {"empty"}
@@ -103,9 +136,10 @@ def check_levels(name: str, count: int) -> None:
         )
 
 
-def in_order(levels: Iterable[Any]) -> tuple[Any, ...]:
-    """Numbers first, then text."""
-    return tuple(sorted(levels, key=lambda level: (isinstance(level, str), level)))
+def in_order(levels: Iterable[Any], order: Sequence[Any] = ()) -> tuple[Any, ...]:
+    """Those in `order` as they stand there, then other numbers, then other text."""
+    rank = {level: at for at, level in enumerate(order)}
+    return tuple(sorted(levels, key=lambda level: (rank.get(level, len(rank)), isinstance(level, str), level)))
 
 
 def positions(levels: Sequence[Any], among: Sequence[Any], loosely: bool = False) -> Array:
@@ -132,9 +166,14 @@ def spelling(value: Any) -> str:
     return " ".join(str(int(value) if whole else value).casefold().split())
 
 
-def _union(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+def _union(left: tuple[Any, ...], right: tuple[Any, ...], order: tuple[Any, ...]) -> tuple[Any, ...]:
     new = set(right).difference(left)
-    return in_order([*left, *new]) if new else left
+    return in_order([*left, *new], order) if new else left
+
+
+def _as_date(days: float) -> dt.date:
+    ordinal = dt.date(1970, 1, 1).toordinal() + int(days // 1)
+    return dt.date.fromordinal(min(max(ordinal, 1), dt.date.max.toordinal()))
 
 
 def _all_classes(left: Array | None, right: Array | None) -> Array | None:

@@ -1,54 +1,50 @@
-"""A table from a file, whole or in batches."""
+"""A table from files, whole or in batches: which of its columns, and each of one type."""
 
-import gzip
 import io
 import os
-import re
 import sys
-import zipfile
-import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from linbayes.core.errors import listed
+from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import FilePath
-from linbayes.io import delimited, json_lines, parquet, workbook
+from linbayes.io.arrow_types import is_index
 from linbayes.io.cells import Cells, Origin, folded_name
 from linbayes.io.columns import Column
+from linbayes.io.folders import Part, find_parts
+from linbayes.io.formats import naming_damage, read_cells
 from linbayes.io.header import UNNAMED
+from linbayes.io.missing_codes import MissingCodeWarning, note_on_codes
 from linbayes.io.options import ReadOptions
 
 BATCH_BYTES = 32_000_000  # under 2**25, above which malloc maps fresh pages for every block
-_DAMAGE = (
-    pl.exceptions.PolarsError,
-    pl.exceptions.PanicException,
-    EOFError,
-    zlib.error,
-    gzip.BadGzipFile,
-    zipfile.BadZipFile,
-)
 
 
 def read_table(path: FilePath, *, types: Mapping[str, Any] | None = None, **options: Any) -> pl.DataFrame:
     """Read a CSV, TSV, Excel, Parquet or JSON Lines file as people save them; "-" is standard input.
 
+    `path` may also be a folder of Parquet files, whose subfolders such as region=north become columns.
     The separator, encoding, header, decimal mark and each column's type are worked out from the file. What
     cannot be is an `InputError` that names the line and the option that settles it.
 
     Parameters
     ----------
     types
-        Maps column names to "number", "text", "date", a Polars dtype, or the levels of a text column. Names
+        Maps column names to "number", "text", "date", a Polars dtype, the levels of a text column, or the
+        first and last of some typical dates, which settle the century of a year of two digits. Names
         match whatever their letter case and stray spaces, and those that the file lacks are skipped.
     **options
         The fields of `ReadOptions`: `separator`, `decimal`, `encoding`, `header_row`, `skip_lines`,
         `day_first`, `missing`, `text` and `sheet`.
     """
-    (frame,) = _frames(path, -1, None, types or {}, ReadOptions(**options))
+    frame = stacked([frame for frame, _, _ in read_parts(_parts(path), whole=True, types=types, **options)])
     return pl.DataFrame([column.cast(pl.String) if column.dtype == pl.Null else column for column in frame])
 
 
@@ -65,93 +61,154 @@ def read_batches(
     A column keeps its kind, though integers may widen to floats and dates to datetimes. Until a column has
     held a value, its dtype is Null. If `parse` names columns, the text of all others is copied as it stands.
     """
-    return _frames(path, BATCH_BYTES, columns, types or {}, ReadOptions(**options), parse)
+    batches = read_parts(_parts(path), columns=columns, types=types, parse=parse, **options)
+    return (frame for frame, _, _ in batches)
 
 
-def _frames(
-    path: FilePath,
-    size: int,
-    columns: Sequence[str] | None,
-    types: Mapping[str, Any],
-    options: ReadOptions,
+def read_parts(
+    parts: Sequence[Part],
+    *,
+    whole: bool = False,
+    columns: Sequence[str] | None = None,
+    types: Mapping[str, Any] | None = None,
     parse: Sequence[str] | None = None,
-) -> Iterator[pl.DataFrame]:
-    piped = os.fspath(path) == "-"
-    told = {name: Column.of(wanted) for name, wanted in types.items()}
-    as_text = [*options.text, *(name for name, column in told.items() if column.kind != "number")]
-    origin = Origin(
-        "standard input" if piped else os.fspath(path),
-        options,
+    **options: Any,
+) -> Iterator[tuple[pl.DataFrame, int, str]]:
+    """The batches of some files, or each file `whole`, with the number of rows before each in its file, and that."""
+    reading = ReadOptions(**options)
+    types = types or {}
+    as_text = [*reading.text, *(name for name, wanted in types.items() if Column.of(wanted).kind != "number")]
+    shared = Origin(
+        "",
+        reading,
         frozenset(map(folded_name, as_text)),
         parsed=None if parse is None else frozenset(map(folded_name, parse)),
         is_in_part=columns is not None,
+        is_whole=whole and len(parts) == 1,
     )
-    table = _Table(origin, columns, told)
-    with ExitStack() as stack:
-        file = sys.stdin.buffer if piped else stack.enter_context(open(os.path.expanduser(path), "rb"))
-        try:
-            yield from map(table.typed, _cells(file, size, replace(origin, is_file=not piped), table))
-        except _DAMAGE as error:
-            reason = str(error).partition("\n")[0]
-            raise origin.error(f"the file is damaged or cut short ({reason}).") from error
-    if not table.columns:
-        raise origin.error("the file is empty.")
+    files = [_File.of(part, whole) for part in parts]
+    if all(file.can_be_read_again for file in files):
+        shared = replace(shared, again=partial(_survey, files, shared))
+    for file in files:
+        origin = replace(shared, name=file.name)
+        table = _Table(origin, columns, {name: Column.of(wanted) for name, wanted in types.items()}, file.part)
+        start = 0
+        with naming_damage(origin):
+            for frame in map(table.typed, file.cells(-1 if whole else BATCH_BYTES, origin, table.stored)):
+                if start == 0 and file is files[0]:
+                    _note_codes(frame, origin)
+                yield frame, start, file.part.path
+                start += frame.height
+        if not table.columns:
+            raise origin.error("the file is empty.")
 
 
-def _cells(file: Any, size: int, origin: Origin, table: "_Table") -> Iterator[Cells]:
-    """The first bytes tell the format better than the name does, and a pipe has no name."""
-    file = file if hasattr(file, "peek") else io.BufferedReader(file)
-    if file.peek(2).startswith(b"\x1f\x8b"):
-        file, origin = gzip.GzipFile(fileobj=file), replace(origin, is_file=False)
-    start, name = file.peek(64)[:64], origin.name.lower().removesuffix(".gz")
-    if re.match(rb"PAR1[^ -~]", start) or name.endswith(".parquet"):
-        table.is_typed = True
-        origin = replace(origin, unit="row", is_file=origin.is_file and file.seekable())
-        return parquet.read(file, size, origin, table.sources)
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return workbook.read(file, size, replace(origin, unit="row"))
-    if re.match(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', start) or name.endswith((".jsonl", ".ndjson")):
-        return json_lines.read(file, size, origin)
-    if re.match(rb"(?i)(\xef\xbb\xbf)?\s*(<!doctype|<html|<\?xml|%pdf-)", start):
-        raise origin.error("this is a web page or a document. Save the table as CSV or xlsx.")
-    return delimited.read(file, size, origin)
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The rows of frames that have the same columns, each of the widest of its types."""
+    first, *others = frames
+    for frame in others:
+        if odd := set(first.columns) ^ set(frame.columns):
+            raise InputError(f"The files differ in columns {listed(sorted(odd))}.")
+    return pl.concat([first, *(frame[first.columns] for frame in others)], how="vertical_relaxed") if others else first
+
+
+def _parts(path: FilePath) -> Sequence[Part]:
+    return find_parts([path]) if os.path.isdir(os.path.expanduser(path)) else [Part(os.fspath(path))]
+
+
+@dataclass(frozen=True)
+class _File:
+    part: Part
+    content: bytes | None = None  # of a pipe that is read whole
+
+    @classmethod
+    def of(cls, part: Part, whole: bool) -> "_File":
+        if not whole or cls(part).can_be_read_again:
+            return cls(part)
+        return cls(part, sys.stdin.buffer.read() if part.path == "-" else Path(part.path).expanduser().read_bytes())
+
+    @property
+    def name(self) -> str:
+        return "standard input" if self.part.path == "-" else self.part.path
+
+    @property
+    def can_be_read_again(self) -> bool:
+        path = self.part.path
+        return self.content is not None or (path != "-" and os.path.isfile(os.path.expanduser(path)))
+
+    def cells(self, size: int, origin: Origin, select: Callable[[list[str]], list[str]]) -> Iterator[Cells]:
+        with self._opened() as file:
+            is_file = self.content is None and self.part.path != "-"
+            yield from read_cells(file, size, replace(origin, is_file=is_file), select)
+
+    def _opened(self) -> Any:
+        if self.content is not None:
+            return io.BytesIO(self.content)
+        return nullcontext(sys.stdin.buffer) if self.part.path == "-" else Path(self.part.path).expanduser().open("rb")
+
+
+def _survey(files: list[_File], shared: Origin) -> Iterator[Cells]:
+    for file in files:
+        origin = replace(shared, name=file.name, is_survey=True, is_quiet=True)
+        with naming_damage(origin):
+            yield from file.cells(BATCH_BYTES, origin, list)
+
+
+def _note_codes(frame: pl.DataFrame, origin: Origin) -> None:
+    numbers = [column.alias("") for column in frame if column.dtype.is_numeric()]
+    names = [column.name for column in frame if column.dtype.is_numeric()]
+    low = np.array([column.min() for column in numbers], float)
+    high = np.array([column.max() for column in numbers], float)
+    if note := note_on_codes(low, high, lambda at: numbers[at].cast(pl.Float64).to_numpy(), names.__getitem__):
+        origin.warn(note, category=MissingCodeWarning)
 
 
 @dataclass
 class _Table:
-    """Gives every batch the same columns, under the caller's names and each of one kind."""
+    """Gives every batch of a file the same columns, under the caller's names and each of one kind."""
 
     origin: Origin
     wanted: Sequence[str] | None
     told: dict[str, Column]
+    part: Part
     is_typed: bool = False  # whether the format itself says what each column holds
     columns: dict[str, Column] = field(default_factory=dict)  # by the file's names, as are the next two
     renamed: dict[str, str] = field(default_factory=dict)
     known: set[str] = field(default_factory=set)
 
-    def sources(self, names: list[str]) -> list[str]:
+    def stored(self, names: list[str]) -> list[str]:
+        """The columns to read of a format that stores their types."""
+        self.is_typed = True
+        return self._sources(names)
+
+    def _sources(self, names: list[str]) -> list[str]:
         """Settle which of the file's columns to read."""
+        names = list(dict.fromkeys([*names, *self.part.partition]))
         self.known = set(names)
         found = self._matched(self.wanted or (), names, required=True)
         self.renamed = {source: name for name, source in found.items()}
-        self.columns = {source: Column() for source in (names if self.wanted is None else found.values())}
+        features = [name for name in names if name in self.told or not is_index(name)]
+        self.columns = {source: Column() for source in (features if self.wanted is None else found.values())}
         for name, source in self._matched(self.told, names, required=False).items():
             if source in self.columns:
-                self.columns[source], self.renamed[source] = self.told[name], self.renamed.get(source, name)
+                self.columns[source] = self.told[name]
+                self.renamed.setdefault(source, name)
         for source in self._matched(self.origin.options.text, names, required=not self.told).values():
             if source in self.columns:
-                self.columns[source] = Column("text", pl.String, is_told=True, verbatim=True)
+                self.columns[source] = Column("text", is_told=True, verbatim=True)
         return list(self.columns)
 
     def typed(self, batch: Cells) -> pl.DataFrame:
         cells = {column.name: column.alias("") for column in batch.frame}
         if not self.columns:
-            self.sources([name for name in cells if not _is_padding(name, cells[name])])
+            self._sources([name for name in cells if not _is_padding(name, cells[name])])
         for name in cells.keys() - self.known if self.wanted is None else ():
             if cells[name].count() and not _is_padding(name, cells[name]):
                 problem = "belongs to none of the earlier rows' columns."
                 raise replace(batch, column=name).error(cells[name], cells[name].is_not_null(), problem)
-        absent = pl.repeat(None, batch.frame.height, eager=True)
+        height = batch.frame.height
+        cells = {name: value.new_from_index(0, height) for name, value in self.part.partition.items()} | cells
+        absent = pl.repeat(None, height, eager=True)
         columns = {name: self._read(cells.get(name, absent), replace(batch, column=name)) for name in self.columns}
         return pl.DataFrame([values.alias(self.renamed.get(name, name)) for name, values in columns.items()])
 

@@ -1,6 +1,10 @@
 """A table to a file, whole or not at all."""
 
+import os
+import re
 from pathlib import Path
+
+from polars.exceptions import PolarsError
 
 from linbayes.core.errors import InputError, listed
 from linbayes.core.files import replacing
@@ -21,4 +25,9 @@ def write_batches(frames: Frames, path: FilePath | None = None) -> None:
     if suffix not in WRITERS:
         raise InputError(f"Cannot write {str(path)!r}. End the name with one of {listed(WRITERS)}.")
     with replacing(path) as draft:
-        WRITERS[suffix](frames, draft)
+        try:
+            WRITERS[suffix](frames, draft)
+        except (OSError, PolarsError) as error:
+            if not (found := re.search(r"os error (\d+)", str(error))):  # all that Polars keeps of the system's error
+                raise
+            raise OSError(int(found[1]), os.strerror(int(found[1])), os.fspath(path)) from error

@@ -14,6 +14,7 @@ from linbayes.core.summary import add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.census import tally
+from linbayes.data.ranges import Ranges
 from linbayes.data.schema import Schema
 from linbayes.inference.densities import base
 from linbayes.inference.densities.base import Cells, Density, Evidence, Growth
@@ -71,6 +72,17 @@ class Recipe:
         """How many rows a sample may have."""
         dense = sum(len(at) for kind, at in self.columns.items() if kind not in _SPARSE)
         return min(most, max(_FEWEST_SAMPLED, _SAMPLE_CELLS // (dense + len(np.asarray(self.schema.classes)))))
+
+    def ranges(self, block: Block) -> Ranges | None:
+        """Only a Gaussian extrapolates, so the other columns are given none."""
+        gaussian = [columns for kind, columns in self.columns.items() if kind == "gaussian" or kind in CORRELATED]
+        if not gaussian or block.is_sparse:
+            return None
+        found = Ranges.of(block.numbers)
+        if len(gaussian[0]) == len(found.low):
+            return found
+        is_gaussian = np.isin(self.schema.number_at, gaussian[0])
+        return Ranges(np.where(is_gaussian, found.low, np.inf), np.where(is_gaussian, found.high, -np.inf))
 
     def summarise(self, block: Block) -> ClassTotals | None:
         """The totals of the rows that have a label and a weight."""

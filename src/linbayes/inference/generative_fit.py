@@ -15,6 +15,7 @@ from linbayes.core.summary import add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.census import Census
+from linbayes.data.ranges import Ranges
 from linbayes.data.schema import MOST_COLUMNS, Schema
 from linbayes.data.source import Source
 from linbayes.inference import calibration, novelty
@@ -36,6 +37,7 @@ class GenerativeFit:
     unlabelled_weight: float = 0.0
     typical: ScoreSample | None = cast(Any, Deferred())  # surprises, for novelty
     held_out: ScoreSample | None = cast(Any, Deferred())  # log likelihoods and then the label, for calibration
+    ranges: Ranges | None = None  # of the Gaussian columns, where they are known
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy holds the scores, never the rows that wait to be scored."""
@@ -101,7 +103,9 @@ class GenerativeFit:
         growth = Growth(self.schema, recipe.schema)
         has_new_class = len(growth.classes(self.totals.weight)) > len(self.totals.weight)
         totals = self.totals.grown(growth, recipe)
-        return replace(self, recipe=recipe, totals=totals, held_out=None if has_new_class else self.held_out)
+        ranges = self.ranges and self.ranges.moved(self.schema, recipe.schema)
+        held_out = None if has_new_class else self.held_out
+        return replace(self, recipe=recipe, totals=totals, held_out=held_out, ranges=ranges)
 
     def __add__(self, other: GenerativeFit) -> GenerativeFit:
         return GenerativeFit(
@@ -112,6 +116,7 @@ class GenerativeFit:
             max(self.unlabelled_weight, other.unlabelled_weight),
             _joined(self.typical, other.typical, novelty.MOST_SCORES),
             _joined(self.held_out, other.held_out, calibration.MOST_SCORES),
+            self.ranges and other.ranges and self.ranges + other.ranges,
         )
 
 
@@ -127,19 +132,20 @@ def learn(
     most = recipe.sample_size(calibration.MOST_SCORES if calibrate else novelty.MOST_SCORES)
     stride = -(-max(census.rows - census.unlabelled, 1) // most)
 
-    def summarise(block: Block) -> tuple[ClassTotals | None, list[Block]]:
+    def summarise(block: Block) -> tuple[ClassTotals | None, list[Block], Ranges | None]:
         rows, usable = sampled(block, stride), labelled(block)
         rows = rows if usable is None else np.intersect1d(rows, usable)
-        return recipe.summarise(block), [block.take(rows)] if len(rows) else []
+        return recipe.summarise(block), [block.take(rows)] if len(rows) else [], recipe.ranges(block)
 
-    def finish(found: tuple[ClassTotals | None, list[Block]]) -> GenerativeFit:
+    def finish(found: tuple[ClassTotals | None, list[Block], Ranges | None]) -> GenerativeFit:
         if (everything := add(totals, found[0])) is None:
             raise InputError("No row has both a label and a weight above zero; at least one must.")
         before = earlier or GenerativeFit(recipe, everything, 0, 0)
         typical: Any = partial(_typical, found[1], stride, before.typical)
         held_out: Any = partial(_held_out, found[1], stride, before.held_out) if calibrate else None
         rows, unlabelled = before.rows + census.rows, before.unlabelled + census.unlabelled
-        return GenerativeFit(recipe, everything, rows, unlabelled, weight, typical, held_out)
+        ranges = found[2] if earlier is None else earlier.ranges and add(earlier.ranges, found[2])
+        return GenerativeFit(recipe, everything, rows, unlabelled, weight, typical, held_out, ranges)
 
     return source.fold(summarise, finish)
 

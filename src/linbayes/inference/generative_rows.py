@@ -13,7 +13,8 @@ from linbayes.core.arrays import on_device
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block, joined
-from linbayes.data.reading import Reader
+from linbayes.data.frames import Frame
+from linbayes.data.reading import FirstLook, Reader
 from linbayes.data.schema import Schema, spelling
 
 _LONG_CELLS = 1 << 21
@@ -47,16 +48,28 @@ class FeatureReader(Reader):
     def __call__(self, *arguments: Data) -> Block:
         return LongBlock(**vars(super().__call__(*arguments)))
 
-    def _table(self, frame: Any, reserved: list[str], start: int, origin: str) -> Block:
-        _, found = self._select(frame, reserved, origin)
+    def first_look(self, head: Frame, y: Data, weight: Data) -> FirstLook:
+        reserved = [role for role in (y, weight) if isinstance(role, str)]
+        return Reader.first_look(self._as_asked(head, reserved, ""), head, y, weight)
+
+    def _table(self, frame: Frame, reserved: list[str], start: int, origin: str, by_position: bool = False) -> Block:
+        by_position |= isinstance(self.features, Mapping) and any(isinstance(key, Integral) for key in self.features)
+        return Reader._table(self._as_asked(frame, reserved, origin), frame, reserved, start, origin, by_position)
+
+    def _as_asked(self, frame: Frame, reserved: list[str], origin: str) -> Reader:
+        if self.features is None:
+            return self
+        found = self._candidates(frame, reserved, origin)
         names = [frame.names[there] for there in found]
+        asked = asked_kinds(self.features, names)
         kinds = {
             names[at]: wanted
-            for at, kind in asked_kinds(self.features, names).items()
+            for at, kind in asked.items()
             if self.known is None or self.known.kind(at) == "empty"
             if (wanted := _cell_type(kind, frame, found[at]))
         }
-        return Reader._table(replace(self, kinds=kinds), frame, reserved, start, origin)
+        named = [names[at] for at in asked] if isinstance(self.features, Mapping) or self.features == "text" else []
+        return replace(self, kinds={**self.kinds, **kinds}, keep=(*self.keep, *named))
 
 
 def _cell_type(kind: str, frame: Any, at: int) -> str | None:

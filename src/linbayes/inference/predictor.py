@@ -74,7 +74,7 @@ class Predictor:
         return np.ascontiguousarray(self.gaussian.factor.T)
 
     @cached_property
-    def quick(self) -> Callable[[Array], Array] | None:
+    def quick(self) -> Callable[[Array, Array, Array], Array] | None:
         """Two classes' probabilities for a few rows of plain numbers, with no Python in between."""
         design = self.design
         if (

@@ -58,8 +58,8 @@ def average(mean: Array, variance: Array, logs: bool) -> Array:
 
 
 @kernel
-def of_few_rows(centre: Array, coef: Array, columns: Array, numbers: Array) -> Array:
-    """From raw numbers to probabilities in one call; no rows if a cell is not finite.
+def of_few_rows(centre: Array, coef: Array, columns: Array, lower: Array, upper: Array, numbers: Array) -> Array:
+    """From raw numbers to probabilities in one call; no rows if a cell is missing, or not within the bounds.
 
     `columns` is the transposed Cholesky factor of the covariance, and the constant is the last feature.
     """
@@ -67,6 +67,8 @@ def of_few_rows(centre: Array, coef: Array, columns: Array, numbers: Array) -> A
     mean, variance, features = np.zeros(rows), np.zeros(rows), np.ones(width + 1)
     for i in range(rows):
         for j in range(width):
+            if not lower[j] <= numbers[i, j] <= upper[j]:
+                return np.empty((0, 2))
             features[j] = numbers[i, j] - centre[j]
         for j in range(width + 1):
             mean[i] += coef[j] * features[j]

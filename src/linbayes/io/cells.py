@@ -1,10 +1,12 @@
 """Cells on their way to becoming columns, with their place in the file so that a message can name it."""
 
+import operator
 import re
 import unicodedata
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,12 @@ from linbayes.core.typing import Array
 from linbayes.io.options import ReadOptions
 
 _TOTAL = re.compile(r"\s*((grand )?totals?|totale|totaal|sum|summe|gesamt|итого|합계|총계|合计|合計)\W*", re.I)
+_FRAME_REMEDY = "Correct the cells, or convert the column to numbers, to dates or to a categorical type."
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The file being read, and what the user said about it."""
+    """The file or frame being read, and what the user said about it."""
 
     name: str
     options: ReadOptions
@@ -28,6 +31,12 @@ class Origin:
     unit: str = "line"
     parsed: frozenset[str] | None = None  # folded names of the only columns to make sense of
     is_in_part: bool = False  # some columns only, which the caller may pair with the file's rows by position
+    is_whole: bool = True  # one batch holds all the rows
+    is_frame: bool = False  # the cells are in memory, so the options of a file are no remedy
+    is_quiet: bool = False
+    is_survey: bool = False  # a second reading, in which every cell stays text
+    again: Callable[[], Iterator["Cells"]] | None = None  # that second reading, of all the table's files
+    surveys: dict[Any, Any] = field(default_factory=dict)  # shared by those files
 
     def is_copied(self, name: str) -> bool:
         return self.parsed is not None and folded_name(name) not in self.parsed
@@ -35,8 +44,9 @@ class Origin:
     def error(self, message: str, line: int | None = None) -> InputError:
         return InputError(self._placed(message, line))
 
-    def warn(self, message: str, line: int | None = None) -> None:
-        warnings.warn(self._placed(message, line), LinbayesWarning, stacklevel=2)
+    def warn(self, message: str, line: int | None = None, category: type[Warning] = LinbayesWarning) -> None:
+        if not self.is_quiet:
+            warnings.warn(self._placed(message, line), category, stacklevel=2)
 
     def _placed(self, message: str, line: int | None) -> str:
         return f"{self.name}{'' if line is None else f', {self.unit} {line}'}: {message}"
@@ -52,20 +62,33 @@ class Cells:
     separator: str | None = None
     column: str = ""  # the one being read. Its cells go unnamed, as Polars takes a name like ^a$ for a pattern
     findings: dict[Any, Any] = field(default_factory=dict)  # shared by the batch's columns
+    has_quoted_na: bool = False
+    written: bytes = b""  # in a survey, the lines themselves
 
-    def first(self, cells: pl.Series, where: pl.Series) -> tuple[str, int]:
-        """Describe the first cell where `where` holds, and give its line."""
+    def error(self, cells: pl.Series, where: pl.Series, problem: str, remedy: str = "") -> InputError:
+        return self.origin.error(*self._about(cells, where, problem, remedy))
+
+    def warn(self, cells: pl.Series, where: pl.Series, remark: str, remedy: str = "") -> None:
+        self.origin.warn(*self._about(cells, where, remark, remedy))
+
+    def _about(self, cells: pl.Series, where: pl.Series, remark: str, remedy: str) -> tuple[str, int]:
+        """A message on the first cell where `where` holds, and its line."""
         row = where.arg_true()[0]
         cell = str(cells[row])
-        return f"{cell[:40]!r}{'...' * (len(cell) > 40)} in column {self.column!r}", int(self.lines[row])
+        shown = f"{cell[:40]!r}{'...' * (len(cell) > 40)}"
+        remedy = _FRAME_REMEDY if self.origin.is_frame else remedy
+        return f"{shown} in column {self.column!r} {remark} {remedy}".rstrip(), int(self.lines[row])
 
-    def error(self, cells: pl.Series, where: pl.Series, problem: str) -> InputError:
-        cell, line = self.first(cells, where)
-        return self.origin.error(f"{cell} {problem}", line)
+    def throughout(self, probe: Callable[..., Any], *arguments: Hashable) -> Any:
+        """The union of what `probe` finds in every batch, so that a table is read one way wherever it is cut.
 
-    def warn(self, cells: pl.Series, where: pl.Series, remark: str) -> None:
-        cell, line = self.first(cells, where)
-        self.origin.warn(f"{cell} {remark}", line)
+        That takes a pass over the files. Only this batch is seen of a pipe that is read in batches.
+        """
+        again = self.origin.again
+        found = self.origin.surveys if again else self.findings
+        if (key := (probe, *arguments)) not in found:
+            found[key] = reduce(operator.or_, (probe(batch, *arguments) for batch in (again() if again else [self])))
+        return found[key]
 
     def once(self, probe: Callable[["Cells"], Any]) -> Any:
         """What `probe` finds in the whole batch, which any number of its columns may need."""

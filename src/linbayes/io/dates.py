@@ -1,21 +1,30 @@
-"""Dates as people write them: 2024-01-31, 31/01/24, Jan 31, 2024 2:30 PM."""
+"""Dates as people write them: 2024-01-31, 31/01/24, Jan 31, 2024 2:30 PM, and months such as Nov-2012."""
 
+import datetime as dt
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
+from linbayes.core.typing import Array
 from linbayes.io.cells import Cells
 from linbayes.io.options import option
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?:{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DAY, _YEAR, _GAP = r"[0-9]{1,2}", r"(?:[0-9]{4}|[0-9]{2})", r"(?:[-/]|\. ?)"
+_RECENT, _NUMBERED_MONTH = "(?:1[89]|20)[0-9]{2}", "(?:0?[1-9]|1[0-2])"
+_SHORT_MONTH = rf"{_MONTH}-[0-9]{{2}}"  # a spreadsheet's Nov-12
+_NUMBERS = dict(zip(_MONTHS, range(1, 13), strict=True)) | {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
+_MOST_YEARS_AHEAD = 10
 _ORDERS = {  # by where the year, month and day stand
     "ymd": rf"[0-9]{{4}}(?:{_GAP}|[년年] ?){_DAY}(?:{_GAP}|[월月] ?){_DAY}[.일日]?",
     "??y": rf"{_DAY}[-/]{_DAY}[-/]{_YEAR}|{_DAY}\. ?{_DAY}\. ?[0-9]{{4}}|[0-9]{{2}}\.[0-9]{{2}}\.[0-9]{{2}}",
     "dmy": rf"{_DAY}(?:st|nd|rd|th|\.)?[-/ ]?{_MONTH}[-/, ]*{_YEAR}",
     "mdy": rf"{_MONTH}[- ]{_DAY}(?:st|nd|rd|th)?[-, ]+{_YEAR}",
+    "ym": rf"{_RECENT}(?:(?:[-/m]|[년年] ?){_NUMBERED_MONTH}[월月]?|[-/ ]{_MONTH}|[- ]?q[1-4])",
+    "my": rf"(?:{_NUMBERED_MONTH}[-/]|(?:{_MONTH}|q[1-4])[-/, ]*){_RECENT}|{_SHORT_MONTH}",
 }
 _CLOCK = (
     rf"(?P<hour>{_DAY}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:\.[0-9]+)?))? ?(?P<half>[ap]m)?"
@@ -39,9 +48,15 @@ resembles = re.compile(_DATE, re.I).fullmatch
 
 @dataclass
 class Dates:
-    """Reads one column's dates, and keeps to the order of day and month that it first finds."""
+    """Reads one column's dates, and keeps to the order of day and month and the century that it first finds."""
 
     day_first: bool | None = None
+    first_year: int | None = None  # of the hundred that a year of two digits can mean
+
+    @classmethod
+    def near(cls, first: dt.date, last: dt.date) -> "Dates":
+        """A reader that takes a year of two digits to be in the century nearest to these dates."""
+        return cls(first_year=(first.year + last.year + 1) // 2 - 50)
 
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         """Dates, or datetimes in UTC if any has a time; null where a cell is no date."""
@@ -56,7 +71,15 @@ class Dates:
         days = parts["date"].drop_nulls().unique(maintain_order=True)
         if self.day_first is None:
             self.day_first = _day_first(parts["date"], cells, batch)
-        dates = parts["date"].replace_strict(days, _dates(days, self.day_first), default=None, return_dtype=pl.Date)
+        year, month, day = _fields(days, self.day_first)
+        if (is_short := _has_short_year(days)).any():
+            if self.first_year is None:
+                where = parts["date"].is_in(days.filter(is_short).to_list())
+                self.first_year = _first_year(days, cells, where, batch)
+            year = (self.first_year + (year - self.first_year) % 100).zip_with(is_short, year)
+        iso = year.cast(pl.String) + "-" + month.cast(pl.String) + "-" + day.cast(pl.String)
+        values = iso.str.to_date("%Y-%m-%d", strict=False)
+        dates = parts["date"].replace_strict(days, values, default=None, return_dtype=pl.Date)
         if parts["hour"].null_count() < len(cells):
             dates = dates.cast(pl.Datetime("us")) + _time_of_day(parts)
         return dates
@@ -71,23 +94,79 @@ def from_numbers(cells: pl.Series) -> pl.Series:
     return serial.fill_null(compact)
 
 
-def _fields(days: pl.Series) -> list[pl.Series]:
-    for number, month in enumerate(_MONTHS, 1):
-        days = days.str.replace(month, f" {number} ", literal=True)
-    found = days.str.extract_groups("([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]+)").struct.unnest()
-    return found.cast(pl.Int32).get_columns()
+def are_seasons(cells: list[str]) -> bool:
+    """2010-11 beside 2011-12 is a season or a financial year, and no month."""
+    found = [re.fullmatch("[0-9]{2}([0-9]{2})[-/]([0-9]{2})", cell) for cell in cells]
+    return len(found) > 1 and all(each and (int(each[1]) + 1) % 100 == int(each[2]) for each in found)
 
 
-def _dates(days: pl.Series, day_first: bool | None) -> pl.Series:
-    first, second, third = _fields(days)
+def may_lack_years(cells: pl.Series, batch: Cells) -> bool:
+    """Whether every cell is like Nov-12, with a number that can be a day as well as a year."""
+    if not re.fullmatch(_SHORT_MONTH, str(cells.first(ignore_nulls=True)), re.I):
+        return False
+    years, short_years = _all_years(_days(cells), batch)
+    return not years and all(1 <= number <= 31 for number in short_years)
+
+
+def _days(cells: pl.Series) -> pl.Series:
+    """The distinct dates, without their times."""
+    return cells.unique().str.to_lowercase().str.extract(_DATE).drop_nulls().unique()
+
+
+def _fields(days: pl.Series, day_first: bool | None) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """Years as they are written, months and days. A month stands for its first day."""
     order = {name: days.str.contains(f"^(?:{pattern})$") for name, pattern in _ORDERS.items()}
+    days = (days + " 1").zip_with(order["ym"], ("1 " + days).zip_with(order["my"], days))
+    days = days.str.replace_many({name: f" {number} " for name, number in _NUMBERS.items()})
+    found = days.str.extract_groups("([0-9]+)[^0-9]+([0-9]+)[^0-9]+([0-9]+)").struct.unnest()
+    first, second, third = found.cast(pl.Int32).get_columns()
+    year_leads = order["ymd"] | order["ym"]
     month_leads = order["mdy"] | (order["??y"] & (not day_first))
-    year = first.zip_with(order["ymd"], third)
-    year = ((year + 31) % 100 + 1969).zip_with((year < 100) & ~order["ymd"], year)  # as POSIX reads two digits
+    year = first.zip_with(year_leads, third)
     month = first.zip_with(month_leads, second)
-    day = third.zip_with(order["ymd"], second.zip_with(month_leads, first))
-    text = year.cast(pl.String) + "-" + month.cast(pl.String) + "-" + day.cast(pl.String)
-    return text.str.to_date("%Y-%m-%d", strict=False)
+    day = third.zip_with(year_leads, second.zip_with(month_leads, first))
+    return year, month, day
+
+
+def _has_short_year(days: pl.Series) -> pl.Series:
+    return ~days.str.contains("[0-9]{4}")
+
+
+def _years(days: pl.Series) -> set[tuple[int, bool]]:
+    """Each year as it is written, and whether that is with two digits."""
+    return set(zip(_fields(days, None)[0], _has_short_year(days), strict=True))
+
+
+def _years_in(batch: Cells, column: str) -> set[tuple[int, bool]]:
+    is_text = batch.frame.schema.get(column) == pl.String
+    return _years(_days(batch.frame[column].alias("").str.strip_chars())) if is_text else set()
+
+
+def _all_years(days: pl.Series, batch: Cells) -> tuple[list[int], list[int]]:
+    """The whole column's years of four digits, and those of two."""
+    found = _years(days) | (set() if batch.origin.is_whole else batch.throughout(_years_in, batch.column))
+    return sorted(year for year, is_short in found if not is_short), sorted(year for year, short in found if short)
+
+
+def _first_year(days: pl.Series, cells: pl.Series, where: pl.Series, batch: Cells) -> int:
+    """Near the column's years of four digits. Without any, kept together and not far in the future."""
+    years, short_years = _all_years(days, batch)
+    now = dt.date.today().year
+    first_year = (years[0] + years[-1] + 1) // 2 - 50 if years else _kept_together(np.array(short_years), now)
+    read = [first_year + (year - first_year) % 100 for year in short_years]
+    if min(read) < 2000 or max(read) > now:
+        remark = f"has a year of two digits. Such years were read as {min(read)} to {max(read)}."
+        batch.warn(cells, where, remark, "If that is wrong, write them with four digits.")
+    return first_year
+
+
+def _kept_together(short_years: Array, now: int) -> int:
+    """The years lie on a circle of a hundred, which is cut at its widest gap."""
+    gaps = (np.roll(short_years, -1) - short_years - 1) % 100 + 1
+    limit = now + _MOST_YEARS_AHEAD
+    ends = limit - (limit - short_years[gaps == gaps.max()]) % 100
+    last = max(ends.tolist(), key=lambda year: (year <= now, year))
+    return last + int(gaps.max()) // 2 - 99
 
 
 def _time_of_day(parts: pl.DataFrame) -> pl.Series:
@@ -121,4 +200,4 @@ def _day_first(days: pl.Series, cells: pl.Series, batch: Cells) -> bool | None:
     if "." in days.filter(unsure)[0]:  # no country writes the month first with dots
         return True
     remedy = f"Pass {option('day_first', True)} or {option('day_first', False)}."
-    raise batch.error(cells, unsure, f"may have the day or the month first. {remedy}")
+    raise batch.error(cells, unsure, "may have the day or the month first.", remedy)

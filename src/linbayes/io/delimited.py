@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
-from linbayes.io import labels, numbers, records
+from linbayes.io import blanks, na, numbers, records
 from linbayes.io.cells import Cells, Origin, folded_name, from_rows
 from linbayes.io.decoding import blocks
 from linbayes.io.header import Row, column_names, find_header
@@ -30,7 +31,8 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
     parts = list(_batches(file, BLOCK_BYTES, origin))
     unsettled = {name for part in parts for name, dtype in part.frame.schema.items() if dtype == pl.String}
     frame = pl.concat([_with_text(part.frame, unsettled) for part in parts])
-    yield replace(parts[0], frame=frame, lines=np.concatenate([part.lines for part in parts]))
+    lines = np.concatenate([part.lines for part in parts])
+    yield replace(parts[0], frame=frame, lines=lines, has_quoted_na=any(part.has_quoted_na for part in parts))
 
 
 def _with_text(frame: pl.DataFrame, names: set[str]) -> pl.DataFrame:
@@ -44,22 +46,37 @@ def _batches(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
     lines = records.first_lines(block, origin)
     separator = origin.options.separator or records.find_separator(lines, origin)
     rows = records.rows(lines, separator)
+    if padding := records.find_padding(rows, separator):
+        origin.warn(f"left out the trailing {padding[0]} that a spreadsheet has put at the ends of the lines.")
+        stream = map(partial(padding[1].sub, b""), stream)
+        block = padding[1].sub(b"", block)
+        rows = records.rows(records.first_lines(block, origin), separator)
     header = find_header(rows, origin)
     names = column_names(header, origin)
     body = [row.cells for row in rows if row.line > header.last_line and len(row.cells) == len(names)]
     splitter = _Splitter(origin, separator, header, names, dict(_plain_numbers(names, body, origin)))
     while block:
-        yield splitter.split(block).data_rows(header.cells)
+        yield _noting_quotes(splitter, block).data_rows(header.cells)
         block = next(stream, b"")
+
+
+def _noting_quotes(splitter: "_Splitter", block: bytes) -> Cells:
+    """Quotes can tell the label NA from a missing cell, and splitting takes them away."""
+    if splitter.origin.is_survey:
+        return replace(splitter.split(block.replace(b'"NA"', f'"{na.QUOTED_NA}"'.encode())), written=block)
+    cells = splitter.split(block)
+    texts = (column.alias("") for column in cells.frame if column.dtype == pl.String)
+    has_quoted_na = b'"' in block and any((text == "NA").any() for text in texts) and b'"NA"' in block
+    return replace(cells, has_quoted_na=has_quoted_na)
 
 
 def _plain_numbers(names: list[str], rows: list[list[str]], origin: Origin) -> Iterator[tuple[str, Any]]:
     """The columns that begin as plain numbers, each with its dtype and its spelling of a missing cell."""
     for name, column in zip(names, zip(*rows, strict=True), strict=False):
-        if origin.is_copied(name) or (origin.as_text and folded_name(name) in origin.as_text):
+        if origin.is_survey or origin.is_copied(name) or (origin.as_text and folded_name(name) in origin.as_text):
             continue
         cells = set(column) - {""}
-        missing = min(cells & labels.MISSING_NUMBER, default="NA")
+        missing = min(cells & blanks.MISSING_NUMBER, default="NA")
         text = "\n".join([*(cells - {missing}), ""])
         if _all_integers(text):
             yield name, (pl.Int64, missing)
@@ -94,7 +111,7 @@ class _Splitter:
         if len(floats) < len(self.plain) and _has_leading_zero(block, self.separator):
             self.plain = floats
         try:
-            return pl.read_csv(
+            frame = pl.read_csv(
                 block + b"\n" if block.endswith(self.separator.encode()) else block,
                 has_header=False,
                 skip_lines=skip,
@@ -106,6 +123,11 @@ class _Splitter:
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             if not self.plain:
                 return None
+        else:  # a code such as 4758E590003 overflows
+            if not (overflowed := [name for name in floats if numbers.has_infinity(frame[name].alias(""))]):
+                return frame
+            self.plain = {name: plan for name, plan in self.plain.items() if name not in overflowed}
+            return self._parsed(block, skip)
         self.plain = floats if len(floats) < len(self.plain) else {}
         return self._parsed(block, skip)
 

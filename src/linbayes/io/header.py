@@ -7,7 +7,7 @@ from itertools import dropwhile, pairwise
 from statistics import median_high
 
 from linbayes.core.errors import LimitError
-from linbayes.io import dates, labels, numbers
+from linbayes.io import blanks, dates, numbers
 from linbayes.io.cells import Origin
 from linbayes.io.options import option
 
@@ -37,7 +37,7 @@ class Row:
 
     def shape(self, column: int) -> str | None:
         cell = self.cells[column] if column < len(self.cells) else ""
-        if cell.lower() in labels.NO_VALUE:
+        if cell.lower() in blanks.NO_VALUE:
             return None
         return "date" if dates.resembles(cell) else "number" if numbers.is_bare(cell) else "word"
 
@@ -63,7 +63,7 @@ def column_names(header: Row, origin: Origin) -> list[str]:
     names: dict[str, None] = {}
     taken, copies, renamed = set(header.cells), Counter[str](), False
     for index, cell in enumerate(header.cells):
-        name = stem = labels.tidied_name(cell) or f"{UNNAMED}{index + 1}"
+        name = stem = blanks.tidied_name(cell) or f"{UNNAMED}{index + 1}"
         while name in names or (name != stem and name in taken):
             copies[stem] += 1
             name = f"{stem}_{copies[stem] + 1}"
@@ -121,7 +121,8 @@ def _past_preamble(rows: list[Row], shapes: dict[int, str], usual: int) -> Row:
     """Export details and group names can be as wide as the table: look for better names before the data."""
 
     def has_names(row: Row) -> bool:
-        return all(row.shape(column) == "word" for column in shapes if column or row.cells[0])
+        named = (column for column in shapes if column or row.cells[0])
+        return all(row.shape(column) not in (None, "number", shapes[column]) for column in named)
 
     header = rows[0]
     for above, row in pairwise(rows if shapes else []):

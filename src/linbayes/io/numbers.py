@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5, 1.234,5, (20), $7, 12%."""
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -22,7 +23,9 @@ _GRAMMAR = {
 }
 _EITHER_WAY = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _OTHER = {".": ",", ",": "."}
-PADDED = r"^0[0-9]+$"
+# Leading zeros; more digits than 64 bits hold; an E where no program that writes a number would put one.
+CODE = r"^(?:0[0-9]+|[0-9]{19,}|[0-9]{2,}[eE][0-9]+|[0-9][eE][0-9]{4,})$"
+_LIST = r"^[0-9]{1,3}(?:,[1-9][0-9]?)+$"  # of the answers ticked in a survey
 
 is_bare = re.compile(_BARE).fullmatch
 resembles = _DRESSED.fullmatch
@@ -56,7 +59,20 @@ class Numbers:
         if self.unit == "%":
             return (text + "e-2").cast(pl.Float64, strict=False)
         whole = text.cast(pl.Int64, strict=False)
-        return whole if whole.null_count() == text.null_count() else text.cast(pl.Float64, strict=False)
+        if whole.null_count() == text.null_count():
+            return whole
+        values = text.cast(pl.Float64, strict=False)
+        return _only(values, values.is_finite() | text.str.contains("(?i)inf")) if has_infinity(values) else values
+
+    def may_be_lists(self, cells: pl.Series, batch: Cells) -> bool:
+        """Whether 1,3 may be two answers: nothing shows a decimal comma, in a table that seems to have none."""
+        if self.mark or batch.origin.options.decimal == "," or not cells.str.contains(",", literal=True).any():
+            return False
+        if not cells.str.contains(f"^[0-9]{{1,3}}$|{_LIST}").all() or _shows_decimal_comma(cells):
+            return False
+        if batch.origin.is_frame:
+            return True
+        return "." in batch.once(_marks_shown) and not _shows_decimal_comma(batch.sample)
 
     def _undressed(self, cells: pl.Series) -> pl.Series:
         """With a plain minus sign in front, and without the column's currency or unit."""
@@ -67,6 +83,17 @@ class Numbers:
             self.unit = units.filter(text.str.contains("[1-9]")).mode().sort().first() or ""  # type: ignore[assignment]
         plain = (units == "") & (text.str.contains("^[0.,]+$") | (self.unit != "%"))
         return _only(text.str.replace(pattern, ""), (units == self.unit) | plain)
+
+
+def has_infinity(values: pl.Series) -> bool:
+    return not math.isfinite(values.sum()) and values.is_infinite().any()
+
+
+def _shows_decimal_comma(text: pl.Series) -> bool:
+    """A list of answers has no sign, no zero after a comma, and no answer twice."""
+    written = _votes(text)[","]
+    parts = written.str.split_exact(",", 1).struct.unnest().get_columns()
+    return bool((~written.str.contains(_LIST) | (parts[0] == parts[1])).any())
 
 
 def _only(text: pl.Series, keep: pl.Series) -> pl.Series:
@@ -94,10 +121,10 @@ def _decimal_mark(text: pl.Series, cells: pl.Series, batch: Cells) -> str | None
     found = None if 0 < 20 * len(votes[_OTHER[written]]) < thousands else _mark_in_file(written, batch)
     if found is None or (found == written and len(votes[_OTHER[written]])):
         remedy = f"Pass {option('decimal', written)} for the first, or {option('decimal', _OTHER[written])}."
-        raise batch.error(cells, unsure, f"may have a decimal mark or a thousands mark. {remedy}")
+        raise batch.error(cells, unsure, "may have a decimal mark or a thousands mark.", remedy)
     if written == "." and "," in batch.once(_marks_shown):
         remedy = f"If that is wrong, pass {option('decimal', _OTHER[found])}."
-        batch.warn(cells, unsure, f"was read with a {'decimal' if found == '.' else 'thousands'} point. {remedy}")
+        batch.warn(cells, unsure, f"was read with a {'decimal' if found == '.' else 'thousands'} point.", remedy)
     return found
 
 

@@ -56,6 +56,21 @@ def find_separator(lines: list[str], origin: Origin) -> str:
     return " " if mostly_numbers and _agreement(lines, " ") > 0.9 else best
 
 
+def find_padding(rows: list[Row], separator: str) -> tuple[str, re.Pattern[bytes]] | None:
+    """The name of the marks that end the lines without being the separator, and a pattern for them.
+
+    A spreadsheet that splits a file at the wrong mark saves every line with the same number of that mark.
+    """
+    table = [row.cells for row in rows if len(row.cells) > 1]
+    for mark, name in (",", "commas"), (";", "semicolons"):
+        padded = [cells[-1] for cells in table if cells[-1].endswith(mark)] if mark != separator else []
+        counts = {"".join(cells).count(mark) for cells in table}
+        after_numbers = sum(1 for cell in padded if numbers.is_bare(cell.rstrip(mark)))
+        if padded and (len(counts) == 1 or 2 * after_numbers > len(table)):
+            return name, re.compile(mark.encode() + rb"+(?=\r*$)", re.M)
+    return None
+
+
 def rows(lines: list[str], separator: str) -> list[Row]:
     """The rows at the top of a file, where any fault is still forgiven."""
     reader, found, line = _reader(iter(lines), separator, strict=False), [], 0

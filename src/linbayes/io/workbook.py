@@ -1,23 +1,20 @@
 """Spreadsheets. Their cells are written out as text, and then understood as a CSV file's are."""
 
-import io
-import re
-import zipfile
 from collections.abc import Iterator
-from typing import IO, Any, BinaryIO
+from dataclasses import replace
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
-from linbayes.core.errors import InputError, LimitError, listed
+from linbayes.core.errors import InputError, listed
 from linbayes.io.cells import Cells, Origin
 from linbayes.io.header import Row, column_names, find_header
 from linbayes.io.options import option
+from linbayes.io.xlsx import Area, Layout, read_layouts
 
-LARGEST_UNPACKED = 1 << 31
-MOST_CELLS = 100_000_000
-_WIDEST_SHEET = 16_384
-_FILLED_CELL = re.compile(rb' r="([A-Za-z]{1,99})([0-9]{1,99})"[^<>/]*>')
+_DAY = 86_400_000  # in milliseconds
+_LONGEST_DURATION = 3660 * _DAY
 
 
 def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
@@ -25,53 +22,51 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
 
     data = file.read()
     try:
-        if data.startswith(b"PK"):
-            _check_size(data, origin)
+        layouts = read_layouts(data, origin) if data.startswith(b"PK") else {}
         book = fastexcel.read_excel(data)
-        grid = _grid(book, _sheet(book, origin))
+        sheet = _sheet(book, origin)
+        grid = _grid(book, sheet)
     except InputError:
         raise
-    except (fastexcel.FastExcelError, RuntimeError, ValueError) as error:  # the last two from zipfile
+    except (fastexcel.FastExcelError, RuntimeError, ValueError, SyntaxError) as error:  # some from zipfile and XML
         reason = str(error).partition("\n")[0]
         raise origin.error(f"the workbook is damaged, or locked by a password ({reason}).") from None
+    layout = layouts.get(sheet.name, Layout())
+    if layout.uncomputed:
+        origin.warn(
+            f"{layout.uncomputed:,} formulas, the first in cell {layout.first_formula}, have no stored value. "
+            "They were read as missing, or as the 0 that stands in. Open the workbook in a spreadsheet and save it."
+        )
+    first_column = sheet.selected_columns[0].absolute_index if sheet.width else 0
+    merged = [area.shifted(-first_column) for area in layout.merged]
+    grid = _filled(grid, [replace(area, right=area.left) for area in merged])
     lines = np.arange(1, grid.height + 1)
     head = grid.head((origin.options.header_row or 0) + 200).fill_null("").iter_rows()
     rows = [Row(line, [cell.strip() for cell in cells], line) for line, cells in enumerate(head, 1)]
     header = find_header(rows, origin)
+    # Across columns, only the table's own cells are filled: not a title, and not a note from the first column on.
+    grid = _filled(grid, [area for area in merged if area.top >= header.last_line and 0 < area.left < area.right])
     blank = grid.select(pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")).to_series()
     grid.columns = column_names(header, origin)
     cells = Cells(origin, grid, lines).without(np.flatnonzero(blank.to_numpy() | (lines <= header.last_line)))
     yield cells.data_rows(header.cells)
 
 
-def _check_size(data: bytes, origin: Origin) -> None:
-    """A sheet is loaded as a full rectangle, however few of its cells are filled."""
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if not any(name.endswith((".xml", ".rels")) for name in archive.namelist()):
-            raise origin.error("this is a saved model or a zip archive. Give a table, such as a CSV file.")
-        if sum(member.file_size for member in archive.infolist()) > LARGEST_UNPACKED:
-            raise LimitError(f"{origin.name} unpacks to over {LARGEST_UNPACKED >> 30} GB. Save it as CSV.")
-        for name in filter(re.compile(r"xl/worksheets/[^/]+\.xml").fullmatch, archive.namelist()):
-            height, width = _extent(archive.open(name))
-            if width > _WIDEST_SHEET or height * width > MOST_CELLS:
-                raise LimitError(
-                    f"{origin.name} has a sheet of {height:,} rows by {width:,} columns, past the limit of "
-                    f"{MOST_CELLS:,} cells. Delete any stray cell beyond the table, or save it as CSV."
-                )
-
-
-def _extent(sheet: IO[bytes]) -> tuple[int, int]:
-    """The last row and column that hold anything. The size that a sheet declares is often wrong."""
-    height = width = 0
-    while xml := sheet.read(1 << 22):
-        if found := _FILLED_CELL.findall(xml):
-            columns, rows = map(set, zip(*found, strict=True))
-            height, width = max(height, *map(int, rows)), max(width, *map(_column_number, columns))
-    return height, width
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("@")) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
+def _filled(grid: pl.DataFrame, areas: list[Area]) -> pl.DataFrame:
+    """With the value of each area's first cell in all its cells."""
+    sources: dict[tuple[int, int], list[Area]] = {}
+    for area in areas:
+        if area.left >= 0 and area.top < grid.height:
+            for column in range(area.left, min(area.right + 1, grid.width)):
+                sources.setdefault((area.left, column), []).append(area)
+    columns = grid.get_columns()
+    for (source, column), found in sources.items():
+        top = np.full(grid.height, -1)
+        for area in found:
+            top[area.top : area.bottom + 1] = area.top
+        rows = np.flatnonzero(top >= 0)
+        columns[column] = columns[column].clone().scatter(rows, grid.to_series(source).gather(top[rows]))
+    return pl.DataFrame(columns)
 
 
 def _sheet(book: Any, origin: Origin) -> Any:
@@ -99,10 +94,27 @@ def _load(book: Any, name: str, dtype: str = "string") -> Any:
 
 def _grid(book: Any, sheet: Any) -> pl.DataFrame:
     """fastexcel rounds a number to nine decimals when it writes it as text, so the digits are read apart."""
-    texts, values = sheet.to_polars(), _load(book, sheet.name, "float").to_polars()
+    texts = sheet.to_polars()
+    values = _load(book, sheet.name, "float").to_polars()
+    has_early_dates = any(text.str.contains(r"^(18\d|190|191)\d-\d\d-\d\d ").any() for text in texts)
+    serials = _load(book, sheet.name, "duration").to_polars() if has_early_dates else None
     columns = []
     for text, value in zip(texts, values, strict=True):
         rounded = (text.cast(pl.Float64, strict=False) != value).fill_null(False)
         text = value.cast(pl.String).zip_with(rounded, text).alias(text.name)
-        columns.append(text.str.strip_prefix("1899-12-31 ").str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
+        if serials is not None:
+            text = _with_times(text, serials[text.name].dt.total_milliseconds())
+        columns.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
     return pl.DataFrame(columns)
+
+
+def _with_times(text: pl.Series, serial: pl.Series) -> pl.Series:
+    """A time or a duration is stored as a date just after the workbook's epoch, which is in 1899 or 1904."""
+    are_days = ((serial % _DAY == 0) & (serial > 0)).all()
+    if are_days or (serial.abs() > _LONGEST_DURATION).any():
+        return text
+    span = serial.abs()
+    sign = pl.Series(["-"]).new_from_index(0, len(text)).zip_with(serial < 0, pl.Series([""]))
+    hours = (span // 3_600_000).cast(pl.String)
+    rest = (span % 3_600_000 * 1_000_000).cast(pl.Time).dt.to_string(":%M:%S%.f")
+    return (sign + hours + rest).fill_null(text).alias(text.name)

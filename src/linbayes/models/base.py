@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +11,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
 
 from linbayes.core.arrays import first_greatest, to_host
-from linbayes.core.errors import InputError, LinbayesError
+from linbayes.core.errors import InputError, LinbayesError, listed
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data, FilePath
 from linbayes.data.block import Block, blank
-from linbayes.data.frames import is_instance
 from linbayes.data.inputs import over_rows
-from linbayes.data.reading import find_columns
-from linbayes.data.scan import Scan, lazy_frames
+from linbayes.data.pairing import in_step
 from linbayes.data.schema import Schema
 from linbayes.models.deciding import ClassDecisions
 from linbayes.storage import archive
@@ -30,6 +29,7 @@ class NotFittedError(LinbayesError, SklearnNotFittedError):
 class Estimator(BaseEstimator):
     """A fit is one immutable record with a `schema`, assigned last, so that a failed call changes nothing."""
 
+    keep: Collection[str]
     _state: Any = None
 
     @property
@@ -81,28 +81,63 @@ class Estimator(BaseEstimator):
     def _predict_block(self, block: Block) -> Array:
         raise NotImplementedError
 
-    def _over_rows(self, X: Data, function: Callable[[Block], Array], offset: Data = None) -> Array:
-        return over_rows(type(self).__name__, self.schema_, X, function, offset)
+    def _over_rows(
+        self, X: Data, function: Callable[[Block], Array], offset: Data = None, warns_of_far_rows: bool = True
+    ) -> Array:
+        ranges = self._fitted.ranges if warns_of_far_rows else None
+        return over_rows(type(self).__name__, self.schema_, ranges, X, function, offset)
 
-    def _truth(self, X: Data, y: Data) -> Data:
-        """`y`, or the column of X that it names."""
-        if not isinstance(y, str):
-            return to_host(y)
-        if isinstance(X, Scan) or is_instance(X, "polars", "LazyFrame"):
-            frames = X.frames() if isinstance(X, Scan) else lazy_frames(X)
-            return np.concatenate([self._truth(frame, y) for frame, _, _ in frames])
-        names = list(getattr(X, "column_names", None) or getattr(X, "columns", []))
-        return X[names[find_columns([y], list(map(str, names)))[0]]]
+    def _beside_rows(
+        self, X: Data, function: Callable[[Block], Array], offset: Data, read: Callable[[Data], Array], **columns: Data
+    ) -> list[Array]:
+        """`function` of the rows, and then each of the columns through `read`, all in one order and on the host."""
+
+        def of_batch(rows: Data, offset: Data, *given: Data) -> list[Array]:
+            result = np.asarray(to_host(self._over_rows(rows, function, offset)))
+            values = [read(each) for each in given]
+            for what, each in zip(columns, values, strict=True):
+                if len(each) != len(result):
+                    raise InputError(f"X has {len(result):,} rows and {what} has {len(each):,}.")
+            return [result, *values]
+
+        batches = in_step(of_batch, X, self.schema_, offset=offset, **columns)
+        if not batches:
+            raise InputError("X has no rows.")
+        return [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
     def _score(self, metric: str, X: Data, y: Data, weight: Data, offset: Data = None) -> float:
         from sklearn import metrics
 
-        truth, weight = np.asarray(self._truth(X, y)), None if weight is None else np.asarray(self._truth(X, weight))
-        predicted = np.asarray(to_host(self._over_rows(X, self._predict_block, offset)))
+        columns = {"y": y} | ({} if weight is None else {"sample_weight": weight})
+        predicted, truth, *weights = self._beside_rows(X, self._predict_block, offset, np.atleast_1d, **columns)
         try:
-            return float(getattr(metrics, metric)(truth, predicted, sample_weight=weight))
+            return float(getattr(metrics, metric)(truth, predicted, sample_weight=weights[0] if weights else None))
         except (TypeError, ValueError) as error:
             raise InputError(f"The target cannot be scored: {error}") from error
+
+    def _reader_options(self, is_update: bool) -> dict[str, Any]:
+        keep = [self.keep] if isinstance(self.keep, str) else self.keep
+        if not isinstance(keep, Collection) or not all(isinstance(name, str) for name in keep):
+            raise InputError(f"keep must be a list of the names of columns; got {self.keep!r}.")
+        return {"keep": tuple(keep), "keeps_identifiers": is_update}
+
+    def _left_out_fact(self) -> dict[str, str]:
+        shown = ", ".join(f"{name} ({role})" for name, role in self.schema_.left_out.items())
+        return {"Left out": shown} if shown else {}
+
+    def _refuse_selectors(self, names: Callable[[], list[str]]) -> None:
+        """scikit-learn's selectors take the k-th coefficient to be the k-th column's, and offer no way to say no.
+
+        So the getter of `coef_` calls this, which looks at who asked.
+        """
+        asker = sys._getframe(2).f_globals.get("__name__", "")
+        schema = self.schema_
+        if asker.startswith("sklearn.feature_selection") and (schema.left_out or names() != schema.column_names):
+            odd = [*schema.left_out, *sorted(set(names()) ^ set(schema.column_names))]
+            raise InputError(
+                f"A feature selector needs one coefficient for each column, and this model differs in {listed(odd)}. "
+                "Drop, impute or encode those columns first, or use SequentialFeatureSelector."
+            )
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None

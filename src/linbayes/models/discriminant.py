@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ class DiscriminantAnalysis(GenerativeClassifier):
         Probabilities in the order of `classes_`, or a mapping by class. By default, the classes' shares.
     unlabelled
         "ignore" rows that have no label, or use them by "em" as far as that helps.
+    keep
+        Columns to use as they are, though they look like identifiers or free text.
 
     >>> model = DiscriminantAnalysis(prior=None).fit([[0.0], [2.0], [4.0], [6.0]], ["a", "a", "b", "b"])
     >>> model.coef_.round(6), model.intercept_.round(6)
@@ -38,11 +41,14 @@ class DiscriminantAnalysis(GenerativeClassifier):
         prior: str | None = "auto",
         class_prior: Any = None,
         unlabelled: str = "ignore",
+        *,
+        keep: Collection[str] = (),
     ) -> None:
         self.covariance = covariance
         self.prior = prior
         self.class_prior = class_prior
         self.unlabelled = unlabelled
+        self.keep = keep
 
     @property
     def means_(self) -> Array:
@@ -58,6 +64,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
     @property
     def coef_(self) -> Array:
         """The slopes of the linear form: the log odds for two classes, else contrasts that sum to zero."""
+        self._refuse_selectors(lambda: self.coef_names_)
         return self._linear_form()[1]
 
     @property

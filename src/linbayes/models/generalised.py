@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Self
 
 import numpy as np
 
 from linbayes.core.errors import check_choice
 from linbayes.core.gaussian import refusing_singular
+from linbayes.core.locks import in_turn
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Data
 from linbayes.data.moments import Survey, measure
@@ -22,12 +24,19 @@ class Generalised(Regression):
     inference: str
 
     def __init__(
-        self, prior: object = "auto", inference: str = "auto", fit_intercept: bool = True, forgetting: float = 1.0
+        self,
+        prior: object = "auto",
+        inference: str = "auto",
+        fit_intercept: bool = True,
+        forgetting: float = 1.0,
+        *,
+        keep: Collection[str] = (),
     ) -> None:
         self.prior = prior
         self.inference = inference
         self.fit_intercept = fit_intercept
         self.forgetting = forgetting
+        self.keep = keep
 
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
         raise NotImplementedError
@@ -36,14 +45,16 @@ class Generalised(Regression):
         """The weight of the rarest outcome, which is what limits how much the rows can tell."""
         raise NotImplementedError
 
+    @in_turn
     def _learn(
-        self, last: RegressionFit | None, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
+        self, is_update: bool, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
     ) -> Self:
         check_choice("inference", self.inference, ("auto", "ep", "laplace"))
+        last = self._state if is_update else None
         if last is not None:
             last.check_offset(offset)
         with serial_blas():
-            blocks, census, kept = self._read(last, X, y, weight, classes, offset)
+            blocks, census, kept = self._read(is_update, X, y, weight, classes, offset)
             survey = Survey(census, *blocks.fold(measure))
             survey = survey if last is None else last.survey * kept + survey
             likelihood, design = self._likelihood(survey, last), self._design(survey)

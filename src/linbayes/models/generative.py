@@ -12,12 +12,15 @@ from scipy.special import log_softmax
 
 from linbayes.core.arrays import first_greatest, to_host
 from linbayes.core.errors import InputError, InputTypeError, LinbayesWarning, check_choice, listed
+from linbayes.core.locks import in_turn
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.inputs import for_training
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
+from linbayes.inference.densities.categorical import LevelCounts, level_names
+from linbayes.inference.densities.text import WordCounts
 from linbayes.inference.generative import CORRELATED, Recipe, log_total, softmax
 from linbayes.inference.generative_fit import GenerativeFit, learn
 from linbayes.inference.novelty import surprises
@@ -34,16 +37,18 @@ class GenerativeClassifier(Classifier):
     class_prior: Any
     unlabelled: str
 
+    @in_turn
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Learn from these rows alone. A row whose label is missing is unlabelled."""
-        state = self._learn(None, X, y, sample_weight, None)
+        state = self._learn(False, X, y, sample_weight, None)
         _ = state.mixture, state.calibration  # whatever is wrong shows now, and not at the first prediction
         self._state = state
         return self
 
+    @in_turn
     def partial_fit(self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None) -> Self:
         """Add rows. Classes, levels and words may first appear in any batch, so `classes` is optional."""
-        self._state = self._learn(self._state, X, y, sample_weight, classes)
+        self._state = self._learn(True, X, y, sample_weight, classes)
         return self
 
     def merge(self, other: Self) -> Self:
@@ -51,6 +56,7 @@ class GenerativeClassifier(Classifier):
         if type(other) is not type(self):
             raise InputTypeError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
         ours, theirs = self._fitted, other._fitted
+        ours.schema.check_target(theirs.schema)
         schema = ours.schema + theirs.schema
         recipe = self._with_prior(replace(ours.recipe, schema=schema, columns=_all_columns(ours.recipe, theirs.recipe)))
         merged = type(self)(**self.get_params())
@@ -60,7 +66,7 @@ class GenerativeClassifier(Classifier):
     def score_samples(self, X: Data) -> Array:
         """ln p(x), with missing cells and unseen levels marginalised."""
         mixture = self._fitted.mixture
-        return self._over_rows(X, lambda block: log_total(mixture.log_joint(block)))
+        return self._over_any_rows(X, lambda block: log_total(mixture.log_joint(block)))
 
     def novelty(self, X: Data) -> Array:
         """The share of typical rows, of a like length and with the same cells, that are more probable."""
@@ -69,7 +75,7 @@ class GenerativeClassifier(Classifier):
         def novelty(block: Block) -> Array:
             return rank(np.hstack([surprises(mixture.evidence(each), mixture.prior) for each in mixture.pieces(block)]))
 
-        return self._over_rows(X, novelty)
+        return self._over_any_rows(X, novelty)
 
     def explain(self, X: Data, of: Literal["class", "novelty"] = "class") -> pl.DataFrame:
         """Each column's contribution, in long form: row, class, column, contribution.
@@ -84,7 +90,7 @@ class GenerativeClassifier(Classifier):
             parts = self._fitted.mixture.pieces(block)
             return np.hstack([np.vstack(find(part)[1:]) for part in parts]).T
 
-        table = self._over_rows(X, lines)
+        table = self._over_rows(X, lines) if of == "class" else self._over_any_rows(X, lines)
         table = table.compute() if hasattr(table, "compute") else to_host(table)
         is_last, names = table[:, 0] < 0, self.schema_.column_names
         columns = np.where(is_last, len(names), table[:, 0]).astype(int)
@@ -105,7 +111,7 @@ class GenerativeClassifier(Classifier):
         facts = {"target": schema.target, "rows": f"{state.rows:,}", "classes": str(len(labels))}
         if state.unlabelled:
             facts["unlabelled rows"] = f"{state.unlabelled:,}, at weight {state.unlabelled_weight:g}"
-        shown = {name: fact for name, fact in facts.items() if fact} | self._facts()
+        shown = {name: fact for name, fact in facts.items() if fact} | self._left_out_fact() | self._facts()
         return SummaryTable(
             type(self).__name__, shown, dict(zip(heads, map(list, zip(*lines, strict=True)), strict=True))
         )
@@ -135,9 +141,11 @@ class GenerativeClassifier(Classifier):
             kinds.update(dict.fromkeys((names[at] for at in columns), "gaussian" if kind in CORRELATED else kind))
         return kinds
 
-    def _learn(self, earlier: GenerativeFit | None, X: Data, y: Data, weight: Data, classes: Data) -> GenerativeFit:
+    def _learn(self, is_update: bool, X: Data, y: Data, weight: Data, classes: Data) -> GenerativeFit:
+        earlier = self._state if is_update else None
         check_choice("unlabelled", self.unlabelled, ("ignore", "em"))
-        source, census = for_training(self._reader(earlier.schema if earlier else None), X, y, weight, classes)
+        reader = replace(self._reader(earlier.schema if earlier else None), **self._reader_options(is_update))
+        source, census = for_training(reader, X, y, weight, classes)
         if not len(census.schema.classes):  # type: ignore[arg-type]
             raise InputError("No row has both a label and a weight above zero; at least one must.")
         recipe = self._with_prior(self._recipe(census.schema, X, earlier.recipe if earlier else None))
@@ -155,6 +163,18 @@ class GenerativeClassifier(Classifier):
 
     def _facts(self) -> dict[str, str]:
         raise NotImplementedError
+
+    def _rare_terms(self, rows: int) -> set[tuple[str, str]]:
+        """The column and parameter, as in `summary`, of levels and words that training had fewer times than that."""
+        state = self._fitted
+        least = rows * max(state.totals.weight.sum() / state.rows, 1)
+        rare = set()
+        for part in state.totals.parts.values():
+            for at, tally in part.tallies.items() if isinstance(part, LevelCounts | WordCounts) else ():
+                keys = tally.keys[tally.counts.sum(axis=0) < least]
+                names = keys if isinstance(part, WordCounts) else level_names(state.schema, at, keys)
+                rare |= {(state.schema.name(at), f"P({name})") for name in names}
+        return rare
 
     def _calibrates(self) -> bool:
         return False
@@ -174,7 +194,13 @@ class GenerativeClassifier(Classifier):
     def _most_probable(self, block: Block) -> Array:
         return first_greatest(self._fitted.odds(block))
 
-    def _over_rows(self, X: Data, function: Callable[[Block], Array], *more: Any) -> Array:
+    def _over_any_rows(self, X: Data, function: Callable[[Block], Array]) -> Array:
+        """For the methods whose job is rows far from the training rows, and which need not warn of them."""
+        return self._over_rows(X, function, warns_of_far_rows=False)
+
+    def _over_rows(
+        self, X: Data, function: Callable[[Block], Array], offset: Data = None, warns_of_far_rows: bool = True
+    ) -> Array:
         """The reader warns of new levels in a table. In an array of numbers, only the model knows them."""
         density = self._fitted.mixture.densities.get("categorical")
         unseen: set[int] = set()
@@ -183,7 +209,7 @@ class GenerativeClassifier(Classifier):
             unseen.update(density.unseen_columns(block))
             return function(block)
 
-        result = super()._over_rows(X, function if density is None else watched, *more)
+        result = super()._over_rows(X, function if density is None else watched, offset, warns_of_far_rows)
         if unseen:
             names = listed(map(self.schema_.name, sorted(unseen)))
             warnings.warn(f"Levels unseen in training count as unknown, in {names}.", LinbayesWarning, stacklevel=3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import reduce
 from numbers import Real
@@ -10,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin, clone
 
-from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
 from linbayes.core.gaussian import check_probability, tail
+from linbayes.core.locks import in_turn
 from linbayes.core.pool import serial_blas
 from linbayes.core.summary import add
 from linbayes.core.typing import Array, Data
@@ -44,6 +45,8 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     fit_intercept : bool
     forgetting : float
         The weight that a row keeps per later row.
+    keep : list of str
+        Columns to use as they are, though they look like identifiers or free text.
 
     Examples
     --------
@@ -55,26 +58,34 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     _title = "Bayesian linear regression"
 
     def __init__(
-        self, prior: object = "auto", noise_sd: float | None = None, fit_intercept: bool = True, forgetting: float = 1.0
+        self,
+        prior: object = "auto",
+        noise_sd: float | None = None,
+        fit_intercept: bool = True,
+        forgetting: float = 1.0,
+        *,
+        keep: Collection[str] = (),
     ) -> None:
         self.prior = prior
         self.noise_sd = noise_sd
         self.fit_intercept = fit_intercept
         self.forgetting = forgetting
+        self.keep = keep
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit anew. With a table, `y` and `sample_weight` may be the names of columns."""
-        return self._learn(None, X, y, sample_weight)
+        return self._learn(False, X, y, sample_weight)
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Add a batch. The result is that of one fit on all the rows so far."""
-        return self._learn(self._state, X, y, sample_weight)
+        return self._learn(True, X, y, sample_weight)
 
     def merge(self, other: BayesianLinearRegression) -> Self:
         """A new model with this one's settings, fitted to its rows and then the other's."""
         if not isinstance(other, BayesianLinearRegression):
             raise InputError(f"Only another BayesianLinearRegression can be merged; got {type(other).__name__}.")
         merged, ours, theirs = clone(self), self._fitted, other._fitted
+        ours.schema.check_target(theirs.schema)
         kept = self._kept_after(theirs.survey.census)
         with serial_blas():
             survey = ours.survey * kept + theirs.survey
@@ -104,8 +115,8 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
 
     def predict_log_density(self, X: Data, y: Data) -> Array:
         """ln p(y | row) for each row, under the posterior predictive distribution."""
-        mean, sd, share = np.asarray(to_host(self._over_rows(X, lambda block: np.array(self._predictive(block)).T))).T
-        truth = self._quantities(X, y, len(mean))
+        predictive, truth = self._with_quantities(X, y, lambda block: np.array(self._predictive(block)).T)
+        mean, sd, share = predictive.T
         return self._fitted.posterior.noise.log_density((truth - mean) / sd, share) - np.log(sd)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -129,11 +140,13 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     def _facts(self) -> dict[str, str]:
         return {"Noise sd": f"{self.noise_sd_:.4g}"}
 
-    def _learn(self, last: RegressionFit | None, X: Data, y: Data, weight: Data) -> Self:
+    @in_turn
+    def _learn(self, is_update: bool, X: Data, y: Data, weight: Data) -> Self:
+        last = self._state if is_update else None
         if not (self.noise_sd is None or (isinstance(self.noise_sd, Real) and 0 < self.noise_sd < np.inf)):
             raise InputError(f"noise_sd must be a positive number, or None to learn it; got {self.noise_sd!r}.")
         with serial_blas():
-            blocks, census, kept = self._read(last, X, y, weight)
+            blocks, census, kept = self._read(is_update, X, y, weight)
             parts, root, careful = [(last, kept)] if last else [], None, False
             if len(census.schema.number_at) + sum(map(len, census.schema.levels.values())) >= MOST_CORRELATED:
                 survey = Survey(census, *blocks.fold(measure))

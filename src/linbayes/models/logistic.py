@@ -36,6 +36,8 @@ class BayesianLogisticRegression(Classifier, Generalised):
     fit_intercept : bool
     forgetting : float
         The weight that a row keeps per later row.
+    keep : list of str
+        Columns to use as they are, though they look like identifiers or free text.
 
     Examples
     --------
@@ -49,11 +51,11 @@ class BayesianLogisticRegression(Classifier, Generalised):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit anew. With a table, `y` and `sample_weight` may be the names of columns."""
-        return self._learn(None, X, y, sample_weight)
+        return self._learn(False, X, y, sample_weight)
 
     def partial_fit(self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None) -> Self:
         """Add a batch to a Gaussian summary of the rows so far. The first needs `classes` unless it shows all."""
-        return self._learn(self._state, X, y, sample_weight, classes)
+        return self._learn(True, X, y, sample_weight, classes)
 
     @property
     def class_prior_(self) -> Array:
@@ -71,7 +73,7 @@ class BayesianLogisticRegression(Classifier, Generalised):
             and X.dtype.char in "df"
         ):
             quick = fit.predictor.quick
-            if quick and X.shape[1] == len(fit.design.centre) and len(proba := quick(X)):
+            if quick and X.shape[1] == len(fit.design.centre) and len(proba := quick(*fit.ranges.fences, X)):
                 return proba
         return super().predict_proba(X)
 

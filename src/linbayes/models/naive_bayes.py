@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from scipy import sparse
@@ -22,8 +22,8 @@ class NaiveBayes(GenerativeClassifier):
 
     features
         One kind for all columns, or a mapping by name or position: "gaussian", "categorical", "binned",
-        "bernoulli", "multinomial" or "text". By default numbers are Gaussian, strings and booleans are
-        categorical, and a sparse matrix of counts is multinomial.
+        "bernoulli", "multinomial" or "text". By default numbers are Gaussian, free text is text, other strings and
+        booleans are categorical, and a sparse matrix of counts is multinomial.
     smoothing
         A pseudo-count for each level or token, or an `MEstimate`.
     class_prior
@@ -32,6 +32,8 @@ class NaiveBayes(GenerativeClassifier):
         Whether to temper the probabilities until they are honest on leave-one-out scores.
     unlabelled
         "ignore" rows that have no label, or use them by "em" as far as that helps.
+    keep
+        Columns to use as they are, though they look like identifiers.
 
     >>> import polars as pl
     >>> days = pl.DataFrame({"sky": ["sun", "sun", "rain", "rain"], "walk": ["yes", "yes", "yes", "no"]})
@@ -47,12 +49,15 @@ class NaiveBayes(GenerativeClassifier):
         class_prior: Any = None,
         calibrate: bool = False,
         unlabelled: str = "ignore",
+        *,
+        keep: Collection[str] = (),
     ) -> None:
         self.features = features
         self.smoothing = smoothing
         self.class_prior = class_prior
         self.calibrate = calibrate
         self.unlabelled = unlabelled
+        self.keep = keep
 
     @property
     def bin_edges_(self) -> dict[str, Array]:
@@ -65,7 +70,13 @@ class NaiveBayes(GenerativeClassifier):
         if self.features is not None:
             for kind in self.features.values() if isinstance(self.features, Mapping) else [self.features]:
                 check_choice("A kind in features", kind, tuple(INDEPENDENT))
-        return FeatureReader(type(self).__name__, classify=True, known=known, features=self.features)
+        return FeatureReader(
+            type(self).__name__,
+            classify=True,
+            known=known,
+            reads_text=not isinstance(self.features, str),
+            features=self.features,
+        )
 
     def _recipe(self, schema: Schema, X: Data, earlier: Recipe | None) -> Recipe:
         is_sparse = sparse.issparse(getattr(X, "_meta", X))  # a Dask array shows its blocks' type there

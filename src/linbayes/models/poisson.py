@@ -39,10 +39,10 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
     _ratio = "rate ratio"
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
-        return self._learn(None, X, y, sample_weight, offset=offset)
+        return self._learn(False, X, y, sample_weight, offset=offset)
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
-        return self._learn(self._state, X, y, sample_weight, offset=offset)
+        return self._learn(True, X, y, sample_weight, offset=offset)
 
     def predict(self, X: Data, offset: Data = None) -> Array:
         """The expected count, averaged over the posterior; with `prior=None`, at the estimate."""
@@ -63,7 +63,8 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
         from scipy.stats import nbinom
 
         check_probability("q", q)
-        log_mean, shape = self._new_counts(X, offset)
+        self._fitted.check_offset(offset)
+        log_mean, shape = _new_counts(np.asarray(to_host(self._over_rows(X, self._log_rate, offset))))
         mean, most = np.exp(log_mean), np.minimum(np.exp(log_mean), _CONTINUOUS)
         relative = 1 / (1 / shape + 1 / np.maximum(mean, _CONTINUOUS))  # the shape of the gamma with the same spread
         return np.where(
@@ -74,8 +75,10 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
 
     def predict_log_density(self, X: Data, y: Data, offset: Data = None) -> Array:
         """ln p(y | row) for each row, under the posterior predictive distribution."""
-        log_mean, shape = self._new_counts(X, offset)
-        counts, log_odds = self._quantities(X, y, len(shape)), log_mean - np.log(shape)
+        self._fitted.check_offset(offset)
+        rates, counts = self._with_quantities(X, y, self._log_rate, offset)
+        log_mean, shape = _new_counts(rates)
+        log_odds = log_mean - np.log(shape)
         _refuse_negative(np.nanmin(counts, initial=0))
         return (
             counts * log_expit(log_odds)
@@ -100,12 +103,6 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
         lift = 0 if self._fitted.design.baseline else variance / 2
         return np.array([np.minimum(mean + lift, _LARGEST), variance]).T
 
-    def _new_counts(self, X: Data, offset: Data) -> tuple[Array, Array]:
-        """The log mean and the shape of a negative binomial, whose gamma has the log-normal rate's spread."""
-        self._fitted.check_offset(offset)
-        log_mean, variance = np.asarray(to_host(self._over_rows(X, self._log_rate, offset))).T
-        return log_mean, 1 / np.expm1(np.maximum(variance, 1e-8 / (1 + np.exp(np.minimum(log_mean, 50)))))
-
     def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
         assert survey.target is not None
         _refuse_negative(survey.target.low[0])
@@ -119,6 +116,12 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
         return tags
+
+
+def _new_counts(log_rates: Array) -> tuple[Array, Array]:
+    """The log mean and the shape of a negative binomial, whose gamma has the log-normal rate's spread."""
+    log_mean, variance = log_rates.T
+    return log_mean, 1 / np.expm1(np.maximum(variance, 1e-8 / (1 + np.exp(np.minimum(log_mean, 50)))))
 
 
 def _refuse_negative(least: float) -> None:

@@ -22,6 +22,7 @@ from linbayes.data.contrasts import Contrasts
 from linbayes.data.design import Design
 from linbayes.data.inputs import for_training
 from linbayes.data.moments import Survey
+from linbayes.data.ranges import Ranges
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
 from linbayes.data.source import Source
@@ -60,6 +61,10 @@ class RegressionFit:
             )
 
     @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self.survey.columns.low, self.survey.columns.high)
+
+    @cached_property
     def coefficients(self) -> Coefficients:
         return Coefficients(self.posterior, Contrasts(self.design), self.basis)
 
@@ -85,6 +90,7 @@ class Regression(Estimator):
     @property
     def coef_(self) -> Array:
         """The posterior means of the slopes, in the columns' own units."""
+        self._refuse_selectors(lambda: self.coef_names_)
         return self._slopes(self._fitted.coefficients.mean)
 
     @property
@@ -186,12 +192,23 @@ class Regression(Estimator):
             table |= dict(zip((self._ratio, "from", "to"), ratios, strict=True))
         facts = {
             "Rows": f"{census.rows:,}" + (f", weighing {census.weight:,.6g}" if census.weight != census.rows else ""),
+            **self._left_out_fact(),
             **self._facts(),
             "Prior": fit.prior,
             "Method": fit.posterior.method,
             "Log evidence": f"{fit.posterior.log_evidence:.2f}",
         }
         return SummaryTable(self._title + (f" of {fit.schema.target}" if fit.schema.target else ""), facts, table)
+
+    def _rare_terms(self, rows: int) -> set[str]:
+        """The names of the coefficients of levels that training had in fewer rows than that."""
+        design, census = self._fitted.design, self._fitted.survey.census
+        least = rows * max(census.weight / census.rows, 1)
+        return {
+            design.names[factor.start + level]
+            for at, factor in zip(design.schema.category_at, design.factors, strict=True)
+            for level in np.flatnonzero(census.levels[at][:-1] < least)
+        }
 
     def _facts(self) -> dict[str, str]:
         return {}
@@ -207,22 +224,27 @@ class Regression(Estimator):
         both = self._over_rows(X, function, offset)
         return both[..., 0], both[..., 1]
 
-    def _quantities(self, X: Data, y: Data, rows: int) -> Array:
-        if len(truth := read_quantities(self._truth(X, y))) != rows:
-            raise InputError(f"X has {rows:,} rows and y has {len(truth):,}.")
+    def _with_quantities(
+        self, X: Data, y: Data, function: Callable[[Block], Array], offset: Data = None
+    ) -> tuple[Array, Array]:
+        result, truth = self._beside_rows(X, function, offset, read_quantities, y=y)
         if np.isinf(truth).any():
             raise InputError(f"The target holds infinity in row {np.isinf(truth).argmax()}. Give it a number.")
-        return truth
+        return result, truth
 
     def _read(
-        self, last: RegressionFit | None, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
+        self, is_update: bool, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
     ) -> tuple[Source, Census, float]:
         """A batch's blocks and census, and the share of their weight that earlier rows keep."""
+        last = self._state if is_update else None
         check_prior(self.prior)
         if not (isinstance(self.forgetting, Real) and 0 < self.forgetting <= 1):
             raise InputError(f"forgetting must be above 0 and at most 1; got {self.forgetting!r}.")
         check_choice("fit_intercept", self.fit_intercept, (True, False))
-        reader = Reader(type(self).__name__, hasattr(self, "predict_proba"), last and last.schema, offset=offset)
+        options = self._reader_options(is_update)
+        reader = Reader(
+            type(self).__name__, hasattr(self, "predict_proba"), last and last.schema, offset=offset, **options
+        )
         blocks, census = for_training(reader, X, y, weight, classes, self.forgetting)
         if census.unlabelled:
             raise InputError(

@@ -1,5 +1,6 @@
 """What each column does to a prediction, on scales that can be set side by side."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,9 @@ class Effect:
     upper: float
 
 
-def strongest_effects(model: Any, level: float, most: int, scaled: bool = True) -> list[Effect]:
+def strongest_effects(
+    model: Any, level: float, most: int, scaled: bool = True, hidden: Collection[str] = ()
+) -> list[Effect]:
     """Those whose intervals lie furthest from zero, per typical step in the column or else per unit."""
     if not hasattr(model, "coef_interval"):
         raise InputError(f"{type(model).__name__} has no intervals for coefficients. Use a regression.")
@@ -33,7 +36,8 @@ def strongest_effects(model: Any, level: float, most: int, scaled: bool = True) 
     estimate, lower, upper = map(np.atleast_2d, (model.coef_, *model.coef_interval(level)))
     clearance = np.maximum(lower, -upper).clip(0) * scale
     order = np.lexsort((-abs(estimate * scale).ravel(), -clearance.ravel()))
-    order = order[np.tile(scale, len(estimate))[order] > 0][:most]  # a constant column has no step
+    is_shown = (scale > 0) & [name not in hidden for name in names]  # a constant column has no step
+    order = order[np.tile(is_shown, len(estimate))[order]][:most]
     classes = model.classes_.tolist() if len(estimate) > 1 else [None]
     steps = np.array([float(f"{step:.2g}") for step in scale]) if scaled else np.ones_like(scale)
     kinds = {name: model.schema_.kind(at) for at, name in enumerate(model.schema_.column_names)}

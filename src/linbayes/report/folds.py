@@ -12,9 +12,11 @@ from sklearn.base import clone
 
 from linbayes.core.errors import InputError, LinbayesWarning
 from linbayes.core.typing import Array, Data, Seed
+from linbayes.data.frames import is_dask
+from linbayes.data.pairing import is_streamed
 from linbayes.data.targets import read_labels, read_quantities
 from linbayes.report.forecasts import check_lengths, forecast, joined
-from linbayes.report.rows import is_streamed, split_target, take
+from linbayes.report.rows import split_target, take
 
 _NEVER_HELD_OUT = -1
 
@@ -31,7 +33,7 @@ class Folds:
 
     @classmethod
     def of(cls, X: Data, y: Data, classify: bool, count: int = 5, random_state: Seed = 0) -> Folds:
-        if is_streamed(X) or hasattr(X, "__dask_graph__"):
+        if is_streamed(X) or is_dask(X):
             raise InputError("Cross-validation needs the rows in memory. Pass a sample of them.")
         if not isinstance(count, Integral) or count < 2:
             raise InputError(f"folds must be a whole number of at least 2; got {count!r}.")

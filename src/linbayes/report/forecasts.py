@@ -13,11 +13,12 @@ from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, LinbayesWarning, listed
 from linbayes.core.gaussian import tail
 from linbayes.core.typing import Array, Data
+from linbayes.data.pairing import in_step, is_streamed
 from linbayes.data.schema import MISSING, UNSEEN, positions
 from linbayes.data.targets import read_labels, read_quantities
 from linbayes.decision.class_prior import probabilities_in_use
 from linbayes.decision.losses import QuantityLoss
-from linbayes.report.rows import is_streamed, map_batches, split_target, target_of, warning_once
+from linbayes.report.rows import target_of, warning_once
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,13 @@ def forecast(
         refuse_class_options(class_prior=class_prior)
         loss = None if loss is None else QuantityLoss.of(loss)
 
-    def of_batch(batch: Data) -> Forecast:
-        rows = split_target(batch, y)
-        return _of_classes(model, *rows, class_prior) if classifies(model) else _of_quantity(model, *rows, level, loss)
+    def of_batch(rows: Data, truth: Data) -> Forecast:
+        if classifies(model):
+            return _of_classes(model, rows, truth, class_prior)
+        return _of_quantity(model, rows, truth, level, loss)
 
     with warning_once():
-        found = joined(list(map_batches(of_batch, X, getattr(model, "schema_", None))))
+        found = joined(in_step(of_batch, X, getattr(model, "schema_", None), y=y))
     warn_of_unlabelled(found.labelled)
     return found if found.labelled.all() else joined([found], found.labelled)
 

@@ -11,15 +11,16 @@ import numpy as np
 import polars as pl
 
 from linbayes.core.errors import InputError, listed
+from linbayes.core.summary import add
 from linbayes.core.typing import Data
+from linbayes.data.frames import PolarsFrame
+from linbayes.data.roles import Distinct, Suspect, assign_roles, count_distinct, find_suspects
+from linbayes.data.tables import stacked
 from linbayes.report.rows import as_table, map_batches
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 1_000_000
 _LEAST_SAMPLE_ROWS = 2_000
-_ID_WORDS = {"id", "uid", "uuid", "guid", "key", "serial"}
-_COUNTER_WORDS = {"no", "nr", "num", "number", "index", "idx", "row", "rownames", "code", "ref", "unnamed"}
-_TIME_WORDS = {"t", "time", "timestamp", "date", "year", "quarter", "month", "week", "day", "hour", "age"}
 
 
 @dataclass(frozen=True)
@@ -29,24 +30,39 @@ class Overview:
     rows: int
     missing: Counter[str]
     sample: pl.DataFrame
+    suspects: dict[str, Suspect]
+    distinct: dict[str, Distinct]  # of the suspects
 
     @classmethod
     def of(cls, X: Data, schema: Any = None) -> Overview:
         names = None if schema is None else schema.column_names
         rows, missing = 0, Counter[str]()
         random, keys, sample = np.random.default_rng(0), np.zeros(0), None
-        for frame in map_batches(lambda batch: with_nulls(as_table(batch, names)), X, schema):
+        suspects: dict[str, Suspect] = {}
+        counts = None
+        for frame in filter(len, map_batches(lambda batch: with_nulls(as_table(batch, names)), X, schema)):
+            table = PolarsFrame(frame)
+            if sample is None:
+                suspects = find_suspects(table, [at for at, dtype in enumerate(frame.dtypes) if not dtype.is_nested()])
+            sample = frame if sample is None else stacked([sample, frame])
+            counts = add(counts, count_distinct(table, suspects))
             rows += frame.height
             missing.update({column.name: column.null_count() for column in frame})
             size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // max(frame.width, 1), _LEAST_SAMPLE_ROWS))
-            sample = frame if sample is None else _stacked(sample, frame)
             keys = np.concatenate([keys, random.random(frame.height)])
             if len(keys) > size:
                 kept = np.sort(np.argpartition(keys, size)[:size])
                 sample, keys = sample[kept], keys[kept]
-        if sample is None or not rows:
+        if sample is None or counts is None:
             raise InputError("The table has no rows.")
-        return cls(rows, missing, sample)
+        return cls(rows, missing, sample, suspects, dict(zip(suspects, counts, strict=True)))
+
+    def roles(self, columns: list[str]) -> dict[str, str]:
+        """Those of these columns that are free text or only name rows, as a model of them would find."""
+        if len(columns) == 1 and self.sample[columns[0]].dtype.is_numeric():
+            return {}
+        suspects = {name: self.suspects[name] for name in columns if name in self.suspects}
+        return assign_roles(suspects, [self.distinct[name] for name in suspects], len(columns))
 
 
 def with_nulls(frame: pl.DataFrame) -> pl.DataFrame:
@@ -56,8 +72,8 @@ def with_nulls(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(column.fill_nan(None) for column in frame if column.dtype.is_float())
 
 
-def describe(column: pl.Series) -> str:
-    """The values of a column in a few words."""
+def describe(column: pl.Series, least_rows: int = 1) -> str:
+    """The values of a column in a few words, naming no level of fewer rows than `least_rows`."""
     values = column.drop_nulls()
     if values.is_empty() or values.dtype.is_nested():
         return ""
@@ -65,9 +81,11 @@ def describe(column: pl.Series) -> str:
         low, high = (short(end) for end in (values.min(), values.max()))
         return f"always {low}" if values.min() == values.max() else f"{low} to {high}"
     counts = _as_text(values).alias("level").value_counts()
-    common = counts.sort("count", "level", descending=[True, False])["level"]
-    shown = ", ".join(clipped(level, 24) for level in common[:3])
-    return shown if len(common) <= 3 else f"{shown} and {len(common) - 3:,} more"
+    common = counts.filter(pl.col("count") >= least_rows).sort("count", "level", descending=[True, False])["level"][:3]
+    shown = ", ".join(clipped(level, 24) for level in common)
+    if not (others := len(counts) - len(common)):
+        return shown
+    return f"{shown} and {others:,} more" if shown else f"{others:,} rare value{'s' * (others > 1)}"
 
 
 def short(value: Any) -> str:
@@ -87,35 +105,6 @@ def is_ordered(column: pl.Series) -> bool:
 
 def is_whole(values: pl.Series) -> bool:
     return values.dtype.is_integer() or (values.dtype.is_float() and (values == values.floor()).all())
-
-
-def is_prose(column: pl.Series, least_words: float = 5) -> bool:
-    """Sentences rather than labels: rarely repeated, and of several words."""
-    if column.dtype != pl.String or (values := column.drop_nulls()).is_empty():
-        return False
-    if values.n_unique() <= min(len(values) / 2, 1000):
-        return False
-    unspaced = r"([\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2})"  # scripts that put no space between words
-    words = values.head(2000).str.replace_all(unspaced, "$1 ").str.count_matches(r"\S*\p{L}\S*")
-    return bool(words.to_numpy().mean() >= least_words)
-
-
-def is_identifier(column: pl.Series) -> bool:
-    """Whether the column names rows rather than describes them."""
-    values = column.drop_nulls()
-    rows, words, whole = len(values), _words(column.name), is_whole(values)
-    if rows < 3 or not (whole or values.dtype in (pl.String, pl.Categorical, pl.Enum)):
-        return False
-    distinct = values.n_unique()
-    if words[0] == "id" or words[-1] in _ID_WORDS:
-        return distinct > rows / 2
-    if not whole:
-        return rows >= 10 and distinct >= 0.95 * rows
-    if distinct < rows or _TIME_WORDS.intersection(words):
-        return False
-    numbers = values.cast(pl.Float64).to_numpy()
-    chance_repeats = rows**2 / (2 * (np.ptp(numbers) + 1))  # measurements this dense would have collided
-    return bool(chance_repeats >= 10 or (rows >= 10 and words[-1] in _COUNTER_WORDS) or words[0] == "unnamed")
 
 
 def giveaways(table: pl.DataFrame, target: pl.Series, classify: bool) -> list[str]:
@@ -148,14 +137,3 @@ def _ranks(column: pl.Series) -> Any:
 
 def _as_text(column: pl.Series) -> pl.Series:
     return column.bin.encode("hex") if column.dtype == pl.Binary else column.cast(pl.String)
-
-
-def _words(name: str) -> list[str]:
-    """PassengerId is passenger and id."""
-    return re.findall(r"[^\W\d_]+", re.sub("([a-z])([A-Z])", r"\1 \2", name).lower()) or [""]
-
-
-def _stacked(sample: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
-    if odd := set(sample.columns) ^ set(frame.columns):
-        raise InputError(f"The files differ in columns {listed(sorted(odd))}.")
-    return pl.concat([sample, frame.select(sample.columns)], how="vertical_relaxed")

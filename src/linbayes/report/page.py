@@ -5,34 +5,34 @@ import io
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from importlib.resources import files
+from itertools import compress
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from linbayes import __version__
 from linbayes.core.errors import require
 from linbayes.core.files import refuse_overwriting, replacing
-from linbayes.core.summary_table import printable
+from linbayes.core.summary_table import SummaryTable, printable
 from linbayes.core.typing import Data, FilePath
 from linbayes.data.frames import as_frame
+from linbayes.data.pairing import is_streamed
 from linbayes.data.scan import Scan
 from linbayes.data.schema import positions
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Capacity
-from linbayes.io.columns import likely_kind
 from linbayes.report import drawing
 from linbayes.report.effects import influences, strongest_effects
 from linbayes.report.evaluation import SCORE_NAMES, Evaluation
 from linbayes.report.forecasts import ClassForecast, QuantityForecast, forecast
-from linbayes.report.overview import Overview, describe, giveaways, is_identifier, is_prose, short
+from linbayes.report.overview import Overview, describe, giveaways, short
 from linbayes.report.provenance import was_fitted_on
-from linbayes.report.rows import is_streamed, split_target, spread, take, target_of, warning_once
+from linbayes.report.rows import split_target, spread, take, target_of, warning_once
 
 MOST_EFFECTS = 20
 MOST_COLUMNS = 200
+LEAST_ROWS = 10  # of a level that the page names: a rarer one could point to a person
 _STYLE = {
     "svg.fonttype": "none",  # text stays text, so the browser's fonts show any script
     "svg.hashsalt": "linbayes",
@@ -87,8 +87,16 @@ def _rendered(model: Any, content: dict[str, Any]) -> str:
     environment.globals |= {"score_names": SCORE_NAMES, "version": __version__}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     summary = model.summary()
-    parameters = replace(summary, title="", facts={})._repr_html_()  # which escapes its cells
+    parameters = "" if "effects" in content else _parameters(model)._repr_html_()  # which escapes its cells
     return template.render(content, kind=type(model).__name__, summary=summary, parameters=parameters)
+
+
+def _parameters(model: Any) -> SummaryTable:
+    """A generative model's, but for those of rare levels and words."""
+    table = model.summary().columns
+    rare = model._rare_terms(LEAST_ROWS)
+    shown = [line not in rare for line in zip(table["column"], table["parameter"], strict=True)]
+    return SummaryTable("", {}, {name: list(compress(cells, shown)) for name, cells in table.items()})
 
 
 def _of_classes(found: ClassForecast, loss: Any) -> dict[str, Any]:
@@ -111,7 +119,7 @@ def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any
         sizes = influences(model, take(rows, spread(np.shape(rows)[0], 300)), MOST_EFFECTS)
         chart = _figure(drawing.bars, sizes, "typical pull on the log odds", height=_height(sizes))
         return {"influences": sizes, "chart": chart}
-    found = strongest_effects(model, level, MOST_EFFECTS)
+    found = strongest_effects(model, level, MOST_EFFECTS, hidden=model._rare_terms(LEAST_ROWS))
     chart = _figure(drawing.effects, found, f"change in {drawing.score_name(model, target)}", height=_height(found))
     return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_), "is_flat": model.prior is None}
 
@@ -129,21 +137,12 @@ def _columns(model: Any, overview: Overview | None, target: str) -> dict[str, An
     sample = overview.sample
     *features, at_target = positions([*schema.names, target], sample.columns, loosely=True)[:-1].tolist()
     for column, at in zip(used, features, strict=False):
-        column |= {"values_seen": describe(sample[:, at]), "missing": overview.missing[sample.columns[at]]}
-    others = [sample[:, at] for at in sorted(set(range(sample.width)) - {*features, at_target})][:MOST_COLUMNS]
-    unused = {column.name: _why_unused(column) for column in others}
+        column |= {"values_seen": describe(sample[:, at], LEAST_ROWS), "missing": overview.missing[sample.columns[at]]}
+    others = [sample.columns[at] for at in sorted(set(range(sample.width)) - {*features, at_target})][:MOST_COLUMNS]
+    roles = overview.roles([name for at, name in enumerate(sample.columns) if at != at_target])
+    unused = {name: roles.get(name, "") for name in others}
     leaks = [] if at_target < 0 else giveaways(sample[:, features], sample[:, at_target], schema.classes is not None)
     return content | {"unused": unused, "giveaways": leaks, "rows_given": overview.rows}
-
-
-def _why_unused(column: pl.Series) -> str:
-    """Unused columns may come unparsed, and amounts or dates that seldom repeat are no identifiers."""
-    kind = likely_kind(column) if column.dtype == pl.String else None
-    if kind == "date" or (kind == "number" and column.str.contains("[.,]").any()):
-        return ""
-    if kind == "number" and not column.str.contains("^0[0-9]").any():
-        column = whole if (whole := column.cast(pl.Int64, strict=False)).count() else column
-    return "free text" if is_prose(column) else "an identifier" if is_identifier(column) else ""
 
 
 def _figure(draw: Callable[..., Any], *arguments: Any, height: float = 4.2) -> str:

@@ -11,6 +11,8 @@ from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
 from linbayes.core.files import refuse_overwriting
 from linbayes.core.typing import Array, Data, FilePath
+from linbayes.data.frames import is_dask
+from linbayes.data.pairing import is_streamed
 from linbayes.data.reading import find_columns
 from linbayes.data.scan import Scan
 from linbayes.data.writing import write_batches
@@ -19,7 +21,7 @@ from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Cap, Capacity, choose, risks
 from linbayes.report.effects import main_reasons
 from linbayes.report.forecasts import refuse_class_options
-from linbayes.report.rows import as_table, is_streamed, map_batches, warning_once
+from linbayes.report.rows import as_table, map_batches, warning_once
 
 Columns = dict[str, Any]
 
@@ -50,6 +52,8 @@ def write_predictions(
         refuse_overwriting(path, X.paths)
     if novelty and not hasattr(model, "novelty"):
         raise InputError("Novelty needs a model of the rows themselves: naive Bayes or a discriminant.")
+    if is_dask(X) and hasattr(X, "columns"):  # or each column of the output could get its own order of a shuffle
+        X = X.persist()
     rows = 0
 
     def frame_of(batch: Data) -> pl.DataFrame:

@@ -10,19 +10,15 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from linbayes.core import progress
 from linbayes.core.arrays import to_host
-from linbayes.core.errors import InputError, LinbayesError, LinbayesWarning
+from linbayes.core.errors import InputError, LinbayesWarning
 from linbayes.core.typing import Array, Data
-from linbayes.data.frames import PolarsFrame, as_frame, factorize_objects, is_instance
+from linbayes.data.frames import as_frame, factorize_objects, is_dask, is_instance
+from linbayes.data.pairing import batches, is_streamed, split_columns
 from linbayes.data.reading import find_columns
-from linbayes.data.scan import Scan, cell_types, lazy_frames
+from linbayes.data.scan import Scan
 
 Result = TypeVar("Result")
-
-
-def is_streamed(X: Data) -> bool:
-    return isinstance(X, Scan) or is_instance(X, "polars", "LazyFrame")
 
 
 def map_batches(function: Callable[[Data], Result], X: Data, schema: Any = None) -> Iterator[Result]:
@@ -30,14 +26,9 @@ def map_batches(function: Callable[[Data], Result], X: Data, schema: Any = None)
     if not is_streamed(X):
         yield function(X)
         return
-    progress.report(done := 0, None)
-    for frame, start, origin in X.frames(cell_types(schema)) if isinstance(X, Scan) else lazy_frames(X):
-        try:
-            with progress.listening(lambda done, total: None):  # passes over one batch are no news
-                result = function(frame)
-        except LinbayesError as error:
-            raise (type(error)(f"In {origin}, counting from row {start:,}: {error}") if start else error) from None
-        progress.report(done := done + frame.height, None)
+    for frame, place in batches(X, schema):
+        with place:
+            result = function(frame)
         yield result
 
 
@@ -50,17 +41,11 @@ def target_of(model: Any, y: Data) -> Data:
 
 def split_target(X: Data, y: Data) -> tuple[Data, Data]:
     """The features and the target's values, where `y` may name a column."""
-    if not isinstance(y, str):
-        return X, to_host(y)
-    if hasattr(X, "__dask_graph__") and hasattr(X, "columns"):
+    if isinstance(y, str) and is_dask(X) and hasattr(X, "columns"):
         name = X.columns[find_columns([y], list(map(str, X.columns)))[0]]
-        return X.drop(columns=name), X[name].compute()
-    if (table := as_frame(X)) is None:
-        raise InputError(f"{y!r} can name a column only when X is a table. Pass the values as y.")
-    [at], frame = find_columns([y], table.names), table.frame
-    if isinstance(table, PolarsFrame):
-        return frame[:, [other for other in range(frame.width) if other != at]], frame[:, at]
-    return frame.drop(columns=frame.columns[at]), frame.iloc[:, at]
+        return X.drop(columns=name), X[name]
+    rows, [values] = split_columns(X, {"y": y})
+    return rows, values
 
 
 def labelled_only(X: Data, y: Data) -> tuple[Data, Data]:
@@ -74,6 +59,8 @@ def labelled_only(X: Data, y: Data) -> tuple[Data, Data]:
     if isinstance(y, str) and isinstance(X, Scan | pl.DataFrame | pl.LazyFrame):
         return _transformed(X, labelled), y
     X, y = split_target(X, y)
+    if is_dask(X) and is_dask(y):
+        return (X[y.notnull()], y[y.notnull()]) if hasattr(X, "columns") else (X, y)
     rows = np.flatnonzero(factorize_objects(np.ravel(y).tolist())[1] >= 0)
     return (X, y) if len(rows) == len(y) else (take(X, rows), take(y, rows))
 
@@ -104,7 +91,7 @@ def take(X: Data, rows: Array) -> Data:
     if is_instance(X, "polars", "Series"):
         return X.gather(rows)
     if (table := as_frame(X)) is not None:
-        return table.frame[rows]
+        return take(table.frame, rows) if hasattr(table.frame, "iloc") else table.frame[rows]
     return sparse.csr_array(X)[rows] if sparse.issparse(X) else np.asarray(to_host(X))[rows]
 
 
@@ -115,10 +102,11 @@ def spread(rows: int, most: int) -> Array:
 
 def as_table(X: Data, names: list[str] | None = None) -> Any:
     """Rows in memory as a Polars frame; an array's columns get `names`."""
+    X = X.compute() if is_dask(X) else X
     if is_instance(X, "pandas", "DataFrame"):
         return pl.DataFrame([pl.Series(str(name), _cells(column), strict=False) for name, column in X.items()])
     if (table := as_frame(X)) is not None:
-        return table.frame
+        return as_table(table.frame) if hasattr(table.frame, "iloc") else table.frame
     array = X.toarray() if sparse.issparse(X) else np.asarray(to_host(X))
     if array.ndim != 2 or (names is not None and len(names) != array.shape[1]):
         raise InputError(f"X must be a table, or an array with the model's columns; got shape {array.shape}.")

@@ -19,9 +19,12 @@ from linbayes.storage.tree import NewFields, flatten, rebuild
 
 Model = TypeVar("Model")
 
-VERSION = 2
+VERSION = 3
 MOST_BYTES = 2 << 30
-_ADDED = {2: {"Posterior": {"adjustment": None}}}  # in each version
+_ADDED: dict[int, NewFields] = {  # in each version
+    2: {"Posterior": {"adjustment": None}},
+    3: {"Schema": {"orders": {}, "spans": {}, "conventions": {}, "left_out": {}}, "GenerativeFit": {"ranges": None}},
+}
 _MANIFEST = "manifest.json"
 _DIGEST = 64
 

@@ -83,8 +83,7 @@ class Levels:
         return codes == UNSEEN
 
     def names(self, schema: Schema) -> list[str]:
-        levels = schema.levels.get(self.column)
-        return [f"{key:.15g}" if levels is None else str(levels[key]) for key in self.keys]
+        return level_names(schema, self.column, self.keys)
 
 
 class Categorical(Density):
@@ -138,6 +137,11 @@ class Categorical(Density):
         for each in self.levels:
             for name, logs in zip(each.names(schema), each.table.T, strict=False):
                 yield each.column, f"P({name})", np.exp(logs)
+
+
+def level_names(schema: Schema, at: int, keys: Array) -> list[str]:
+    levels = schema.levels.get(at)
+    return [f"{key:.15g}" if levels is None else str(levels[key]) for key in keys]
 
 
 def add_by_key(left: dict, right: dict) -> dict:

@@ -1,0 +1,89 @@
+"""The range of each numeric column in training, and the new rows that lie far outside it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from linbayes.core.arrays import as_float, namespace, on_device, to_host
+from linbayes.core.jit import SMALL
+from linbayes.core.records import check_shapes, record
+from linbayes.core.typing import Array
+from linbayes.data.block import Block
+from linbayes.data.schema import Schema
+
+
+@record
+class Ranges:
+    """The least and greatest value of each of `Block.numbers`; inf and −inf where it has had none."""
+
+    low: Array
+    high: Array
+
+    def __post_init__(self) -> None:
+        check_shapes(high=(self.high, (len(self.low),)))
+
+    @classmethod
+    def of(cls, numbers: Array) -> Ranges:
+        if on_device(numbers):
+            xp = namespace(numbers)
+            cells = as_float(numbers)
+            low = xp.min(xp.where(xp.isnan(cells), np.inf, cells), axis=0)
+            high = xp.max(xp.where(xp.isnan(cells), -np.inf, cells), axis=0)
+            return cls(to_host(low), to_host(high))
+        if numbers.size > SMALL and numbers.flags.c_contiguous:
+            from linbayes.data.kernels import column_ends
+
+            return cls(*column_ends(numbers))
+        cells = numbers if numbers.dtype.kind == "f" else numbers.astype(float)
+        low = np.fmin.reduce(cells, axis=0, initial=np.inf)
+        high = np.fmax.reduce(cells, axis=0, initial=-np.inf)
+        return cls(low.astype(float), high.astype(float))
+
+    def __add__(self, other: Ranges) -> Ranges:
+        return Ranges(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def moved(self, own: Schema, wider: Schema) -> Ranges:
+        """With room for the columns that have had their first value since."""
+        ends = np.repeat([[np.inf], [-np.inf]], len(wider.number_at), axis=1)
+        ends[:, np.searchsorted(wider.number_at, own.number_at)] = self.low, self.high
+        return Ranges(*ends)
+
+    @cached_property
+    def fences(self) -> tuple[Array, Array]:
+        """Far is further outside the range than the range is wide. A constant column has no slope to follow."""
+        varies = self.low < self.high
+        low = np.where(varies, self.low, -np.inf)
+        high = np.where(varies, self.high, np.inf)
+        return low - (high - low), high + (high - low)
+
+    def far_cells(self, block: Block) -> dict[int, float]:
+        """For each of the block's numeric columns that goes past a fence, a value that does."""
+        lower, upper = self.fences
+        numbers = block.numbers
+        if block.is_sparse:  # whose rare columns have shown little of their range, so all share the widest
+            lowest, highest = self._widest_fences
+            cells = np.flatnonzero((numbers.data < lowest) | (numbers.data > highest))
+            return dict(zip(numbers.indices[cells].tolist(), numbers.data[cells].tolist(), strict=True))
+        if len(block) == 1 and not on_device(numbers):
+            low = high = numbers[0]
+        else:
+            found = Ranges.of(numbers)
+            low, high = found.low, found.high
+        far = np.flatnonzero((low < lower) | (high > upper))
+        return {at: float(low[at] if low[at] < lower[at] else high[at]) for at in far.tolist()}
+
+    def describe(self, schema: Schema, at: int, value: float) -> str:
+        column = schema.number_at[at]
+        show = _as_date if schema.kind(column) == "date" else "{:.6g}".format
+        return f"{schema.name(column)!r} has {show(value)}, outside {show(self.low[at])} to {show(self.high[at])}"
+
+    @cached_property
+    def _widest_fences(self) -> tuple[float, float]:
+        whole = Ranges(self.low.min(keepdims=True, initial=0), self.high.max(keepdims=True, initial=0))
+        return whole.fences[0][0], whole.fences[1][0]
+
+
+def _as_date(days: float) -> str:
+    return str(np.datetime64(round(np.clip(days, -1e9, 1e9) * 1440), "m")).replace("T", " ").removesuffix(" 00:00")
