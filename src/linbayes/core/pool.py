@@ -5,16 +5,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Counts = dict[LibController, int]  # of threads
 
 _NAME = "linbayes"
 _LONG = 1 << 19  # cells
@@ -57,35 +59,86 @@ def interruptibly(factorise: Callable[[Any], Result], matrix: Any) -> Result:
     return _executor(thread_count()).submit(factorise, matrix).result()
 
 
+@dataclass(frozen=True)
+class _Libraries:
+    """The BLAS libraries that are loaded, by whom their thread count belongs to."""
+
+    of_process: list[LibController]
+    of_thread: list[LibController]  # MKL, and OpenBLAS built on OpenMP, under a recent threadpoolctl
+    none: ThreadpoolController
+
+
 class _Blas:
-    """BLAS's thread count belongs to the process: the first caller in lowers it, the last out restores it."""
+    """Where the thread count belongs to the process, the first caller in lowers it and the last out restores it."""
 
     lock = threading.Lock()
-    users = 0
-    limit: Any = None
+    users: ClassVar[list[int]] = []  # each caller's thread
+    lowered: ClassVar[Counts] = {}
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """One BLAS thread: faster beneath our pool, and the same bits on any number of cores."""
+    caller = threading.get_ident()
     with _Blas.lock:
-        if _Blas.users == 0:
-            _Blas.limit = _blas_libraries().limit(limits=1)
-        _Blas.users += 1
+        libraries = _blas_libraries()
+        if not _Blas.users:
+            _Blas.lowered.update(_lower(libraries.of_process))
+        own = _lower(libraries.of_thread)
+        _Blas.users.append(caller)
     try:
         yield
     finally:
         with _Blas.lock:
-            _Blas.users -= 1
-            if _Blas.users == 0:
-                _Blas.limit.restore_original_limits()
+            with suppress(ValueError):  # a generator that another thread began before a fork
+                _Blas.users.remove(caller)
+            _set_counts(own)
+            if not _Blas.users:
+                _set_counts(_Blas.lowered)
+                _Blas.lowered.clear()
+
+
+def _lower(libraries: list[LibController]) -> Counts:
+    """Returns the counts to restore. A count of one may be another library's passing limit, so it is left out."""
+    counts = {library: count for library in libraries if (count := library.num_threads or 1) > 1}
+    _set_counts(dict.fromkeys(counts, 1))
+    return counts
+
+
+def _set_counts(counts: Counts) -> None:
+    # Once a thread has set OpenBLAS's count, threadpoolctl 3.8 ignores all other threads until that one leaves
+    # a `limit` block. The last caller out is often not the first in, so each change gets a block of its own.
+    if counts:
+        with _blas_libraries().none.limit():
+            for library, count in counts.items():
+                library.set_num_threads(count)
 
 
 @cache
-def _blas_libraries() -> ThreadpoolController:
+def _blas_libraries() -> _Libraries:
     import scipy.linalg  # noqa: F401  SciPy brings its own BLAS, which must be loaded to be found
 
-    return ThreadpoolController().select(user_api="blas")
+    blas = ThreadpoolController().select(user_api="blas")
+    with blas.limit(limits=1):
+        elsewhere = _counts_in_new_thread(blas.lib_controllers)
+        of_thread = [library for library, count in elsewhere.items() if count != library.num_threads]
+    of_process = [library for library in blas.lib_controllers if library not in of_thread]
+    return _Libraries(of_process, of_thread, blas.select(filepath=[]))
+
+
+def _counts_in_new_thread(libraries: list[LibController]) -> Counts:
+    counts: Counts = {}
+    thread = threading.Thread(target=lambda: counts.update({library: library.num_threads for library in libraries}))
+    with suppress(RuntimeError):  # no thread starts while Python shuts down
+        thread.start()
+        thread.join()
+    return counts
+
+
+def _start_worker() -> None:
+    """A count that belongs to a thread does not pass from the caller to the pool."""
+    with _Blas.lock:
+        _lower(_blas_libraries().of_thread)
 
 
 @cache
@@ -93,12 +146,14 @@ def _executor(threads: int) -> ThreadPoolExecutor:
     # Freeing one large block makes glibc keep smaller ones for reuse. Otherwise it hands each block's buffers
     # back to the system, and faulting them in again takes longer than the arithmetic.
     np.empty(31 << 20, np.uint8)
-    return ThreadPoolExecutor(threads, thread_name_prefix=_NAME)
+    return ThreadPoolExecutor(threads, thread_name_prefix=_NAME, initializer=_start_worker)
 
 
 def _forget_threads() -> None:
     _executor.cache_clear()
     _Blas.lock = threading.Lock()
+    # Only the thread that forked lives on, so the others will never leave.
+    _Blas.users = [user for user in _Blas.users if user == threading.get_ident()]
 
 
 if hasattr(os, "register_at_fork"):
