@@ -1,4 +1,7 @@
-"""`lb.to_onnx`: a regression's columns, scores and uncertainty as a float64 graph."""
+"""`lb.to_onnx`: a regression's columns, scores and uncertainty as a float64 graph.
+
+No Transpose may feed a MatMul. Before 1.32, onnxruntime fuses the two into an operator that it lacks in float64.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +23,7 @@ from linbayes.inference.probabilities import logits_of
 from linbayes.models.linear import BayesianLinearRegression
 from linbayes.models.logistic import BayesianLogisticRegression
 from linbayes.report.onnx_graph import Graph, Value, onnx
+from linbayes.report.onnx_levels import level_codes
 
 _MOST_BYTES = 1 << 30  # a protocol buffer holds 2 GiB
 
@@ -85,10 +89,9 @@ def _features(graph: Graph, design: Design) -> _Features:
         if len(schema.number_at):
             numbers = graph.op("Concat", *(columns[at] for at in schema.number_at), axis=1)
         for at, slots in zip(schema.category_at, design.slots(extended=True), strict=True):
-            *known, unseen, missing = (slots + design.constant + 1).tolist()
-            keys = {"": missing} | dict(zip(map(str, schema.levels[at]), known, strict=True))
-            lookup = {"keys_strings": list(keys), "values_int64s": list(keys.values()), "default_int64": unseen}
-            levels.append(columns[at].op("LabelEncoder", domain="ai.onnx.ml", **lookup).op("Squeeze", [1]))
+            codes = level_codes(columns[at].op("Squeeze", [1]), schema.levels[at])
+            # The slots end with those of an unseen and a missing level, where the two negative codes point.
+            levels.append(graph.op("Gather", (slots + design.constant + 1).astype(np.int64), codes))
     parts = [graph.op("Expand", 1.0, graph.op("Concat", first.op("Shape", end=1), [1], axis=0))]
     if len(schema.number_at):
         gaps = graph.op("Not", numbers.op("Equal", numbers))
@@ -142,7 +145,7 @@ def _softmax_average(mean: Value, cov: Value, basis: Array) -> Value:
     proba = (logits + variance * 0.5 - pull).op("Softmax", axis=1)
     widest, floor = variance.op("ReduceMax", [1], keepdims=0), softmax_average.SERIES_LIMIT
     for limit, points in softmax_average.rules(basis.shape[1]):
-        rows = _where(widest.op("Greater", floor).op("And", widest.op("LessOrEqual", float(limit))))
+        rows = widest.op("Greater", floor).op("And", widest.op("LessOrEqual", float(limit))).nonzero()
         average = _average_over(mean.take(rows, 0), root.take(rows, 0), basis, sobol(basis.shape[1], points)[0])
         proba, floor = proba.op("ScatterND", rows.new_axis(1), average), float(limit)
     return proba
@@ -177,21 +180,21 @@ def _with_draws(
     assert predictor.draws is not None
     scores, count, _ = predictor.draws.directions.shape
     wide = (cov * np.eye(scores)).sum(2).sum(1).op("Greater", draws.LEAST_VARIANCE)
-    rows = _where(wide.op("And", proba.op("ReduceMax", [1], keepdims=0).op("Less", 1 - draws.LEAST_DOUBT)))
-    along = features.times(predictor.directions.T).op("Reshape", [-1, scores, count]).take(rows, 0)
-    rest = cov.take(rows, 0) * draws.SLACK - along @ along.op("Transpose", perm=[0, 2, 1])
+    rows = wide.op("And", proba.op("ReduceMax", [1], keepdims=0).op("Less", 1 - draws.LEAST_DOUBT)).nonzero()
+    flat = features.times(predictor.directions.T).take(rows, 0)
+    layout = np.arange(scores * count).reshape(scores, count)
+    along = flat.take(layout, 1)
+    rest = cov.take(rows, 0) * draws.SLACK - along @ flat.take(layout.T, 1)
     root = along.op("Concat", _cholesky(rest, scores), axis=2)
     drawn = _average_over(mean.take(rows, 0), root, basis, predictor.draws.nodes)
     return proba.op("ScatterND", rows.new_axis(1), drawn + (proba.take(rows, 0) - drawn) * draws.GAUSSIAN_SHARE)
 
 
 def _average_over(mean: Value, root: Value, basis: Array, nodes: Array) -> Value:
-    logits = (root @ nodes + mean.new_axis(2)).op("Transpose", perm=[0, 2, 1]) @ basis.T
-    return logits.op("Softmax", axis=2).sum(1) / float(nodes.shape[1])
-
-
-def _where(condition: Value) -> Value:
-    return condition.op("NonZero").op("Squeeze", [0])
+    # Older runtimes cannot broadcast a left factor over no rows, so each row gets its own copy of the basis.
+    bases = mean.graph.op("Expand", basis, mean.op("Shape", end=1).op("Concat", [1, 1], axis=0))
+    logits = bases @ (root @ nodes + mean.new_axis(2))
+    return logits.op("Softmax", axis=1).sum(2) / float(nodes.shape[1])
 
 
 def _cholesky(cov: Value, size: int) -> Value:

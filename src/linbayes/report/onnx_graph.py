@@ -22,10 +22,12 @@ class Graph:
         self.inputs.append(onnx.helper.make_tensor_value_info(name, kind, shape))
         return Value(self, name)
 
-    def op(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
+    def op(self, operator: str, *inputs: Any, outputs: int = 1, **attributes: Any) -> Value:
+        """The first of the operator's outputs."""
         names = [each.name if isinstance(each, Value) else self._constant(each) for each in inputs]
-        self.nodes.append(onnx.helper.make_node(operator, names, [f"/{len(self.nodes)}"], **attributes))
-        return Value(self, self.nodes[-1].output[0])
+        results = [f"/{len(self.nodes)}/{index}" for index in range(outputs)]
+        self.nodes.append(onnx.helper.make_node(operator, names, results, **attributes))
+        return Value(self, results[0])
 
     def model(self, outputs: dict[str, tuple[Value, list[Any]]], metadata: dict[str, str]) -> Any:
         helper, taken, declared = onnx.helper, {each.name for each in self.inputs}, []
@@ -35,8 +37,12 @@ class Graph:
             self.nodes.append(helper.make_node("Identity", [value.name], [name]))
             declared.append(helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, shape))
         graph = helper.make_graph(self.nodes, "linbayes", self.inputs, declared, self.constants)
-        opsets = [helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 2)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=8, producer_name="linbayes")
+        # Splitting and joining text came with opset 20. A graph of numbers alone asks less of its runtime.
+        has_text = any(node.op_type == "StringSplit" for node in self.nodes)
+        opsets = [helper.make_opsetid("", 20 if has_text else 18), helper.make_opsetid("ai.onnx.ml", 2)]
+        model = helper.make_model(
+            graph, opset_imports=opsets, ir_version=9 if has_text else 8, producer_name="linbayes"
+        )
         helper.set_model_props(model, metadata)
         return model
 
@@ -63,6 +69,10 @@ class Value:
 
     def new_axis(self, axis: int) -> Value:
         return self.op("Unsqueeze", [axis])
+
+    def nonzero(self) -> Value:
+        """The positions at which a vector is true."""
+        return self.op("NonZero").op("Squeeze", [0])
 
     def __add__(self, other: Any) -> Value:
         return self.op("Add", other)
