@@ -7,6 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from linbayes.core.jit import is_jit_enabled
+
 
 @intrinsic
 def _no_overlap(_: Any) -> Any:
@@ -37,5 +39,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.UniTuple(types.intp, len(index))), generate
 
 
-no_overlap: Any = _no_overlap
-prefetch: Any = _prefetch
+def _ignore(*_: Any) -> None:
+    """An intrinsic cannot be called from plain Python."""
+
+
+no_overlap: Any = _no_overlap if is_jit_enabled() else _ignore
+prefetch: Any = _prefetch if is_jit_enabled() else _ignore

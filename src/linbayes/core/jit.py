@@ -13,6 +13,13 @@ SMALL = 1 << 17  # cells; below this NumPy is quick enough, and nothing need be 
 _REORDER = {"reassoc", "contract"}
 
 
+def is_jit_enabled() -> bool:
+    """False under NUMBA_DISABLE_JIT=1, which debuggers and coverage tools use. Kernels then run as plain Python."""
+    from numba.core import config
+
+    return not getattr(config, "DISABLE_JIT", False)
+
+
 def kernel(
     function: Callable[..., Any] | None = None, *, exact: bool = False, inline: bool = False, allocates: bool = True
 ) -> Any:
@@ -25,6 +32,8 @@ def kernel(
     """
     if function is None:
         return functools.partial(kernel, exact=exact, inline=inline, allocates=allocates)
+    if not is_jit_enabled():
+        return np.errstate(all="ignore")(function)  # a compiled loop overflows and divides by zero in silence
     import numba
 
     borrowing: Any = {} if allocates else {"_nrt": False}  # as in the docstring of Numba's `register_jitable`
@@ -43,7 +52,7 @@ def kernel(
 
 def tiles_for(rows: Any) -> Any:
     """The module `core.tiles` if it suits this array, or None."""
-    if not isinstance(rows, np.ndarray) or rows.size < SMALL:
+    if not isinstance(rows, np.ndarray) or rows.size < SMALL or not is_jit_enabled():
         return None
     from linbayes.core import tiles
 

@@ -13,7 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from linbayes.core.hints import prefetch
-from linbayes.core.jit import kernel
+from linbayes.core.jit import is_jit_enabled, kernel
 from linbayes.core.typing import Array
 
 _HEIGHT = 8  # vector sums in flight: enough to hide the latency of two multiply-add units
@@ -56,7 +56,14 @@ def _add_tile(_: Any, left: Any, a: Any, right: Any, b: Any, weight: Any, first:
     return types.void(left, types.intp, right, types.intp, weight, types.intp, types.intp, out), generate
 
 
-add_tile: Any = _add_tile
+def _add_tile_in_numpy(
+    left: Array, a: int, right: Array, b: int, weight: Array, first: int, last: int, out: Array
+) -> None:
+    weighted = weight[first:last, None] * right[first:last, b : b + _LANES]
+    out[a : a + _HEIGHT, b : b + _LANES] += left[first:last, a : a + _HEIGHT].T @ weighted
+
+
+add_tile: Any = _add_tile if is_jit_enabled() else _add_tile_in_numpy
 
 
 @kernel
