@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from linbayes.core.arrays import as_float, beside, namespace
-from linbayes.core.jit import SMALL
+from linbayes.core.jit import SMALL, is_jit_enabled
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -213,4 +213,5 @@ def _is_large_by_row(numbers: Array) -> bool:
         and numbers.size > SMALL
         and numbers.shape[1] >= 12
         and numbers.strides[0] > numbers.strides[1]
+        and is_jit_enabled()
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from linbayes.core.arrays import as_float, beside, namespace, to_host
 from linbayes.core.errors import InputError
-from linbayes.core.jit import SMALL
+from linbayes.core.jit import SMALL, is_jit_enabled
 from linbayes.core.records import record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -46,7 +46,7 @@ class ColumnMoments:
     @classmethod
     def of_array(cls, numbers: Array, weight: Array | None) -> ColumnMoments:
         xp = namespace(numbers)
-        if xp is np and numbers.size > SMALL and numbers.flags.c_contiguous:
+        if xp is np and numbers.size > SMALL and numbers.flags.c_contiguous and is_jit_enabled():
             return _of_large(numbers, weight)
         x = as_float(numbers).T
         x = np.ascontiguousarray(x) if xp is np and x.strides[1] != 8 else x

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from linbayes.core.arrays import as_float, on_device, to_host
-from linbayes.core.jit import SMALL
+from linbayes.core.jit import SMALL, is_jit_enabled
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.schema import Schema
@@ -144,7 +144,7 @@ def ratio(top: Array, bottom: Array, otherwise: Array = 0.0) -> Array:
 
 def is_large(numbers: Array, passes: int = 1) -> bool:
     """Whether to use a compiled loop. Small inputs never wait for the compiler."""
-    return not on_device(numbers) and numbers.size * passes >= SMALL
+    return not on_device(numbers) and numbers.size * passes >= SMALL and is_jit_enabled()
 
 
 def kernels() -> Any:
