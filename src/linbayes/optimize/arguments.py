@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, InputTypeError, LimitError
 from linbayes.core.typing import Array
 
@@ -15,7 +16,7 @@ MOST_PARAMETERS = 10_000  # each iteration may factor a square matrix of this si
 def real(values: Any, name: str) -> Array:
     """`values` as float64."""
     try:
-        if values is not None and (array := np.asarray(values)).dtype.kind in "biufO":
+        if values is not None and (array := np.asarray(to_host(values))).dtype.kind in "biufO":
             return np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else array.astype(float)
     except (TypeError, ValueError):
         pass

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Array, Data
 from linbayes.optimize.arguments import finite, real, starting_point
@@ -71,7 +72,7 @@ def inputs(x: Data) -> Data:
     if isinstance(x, Mapping) or hasattr(x, "columns"):
         return x
     try:
-        array = np.asarray(x)
+        array = np.asarray(to_host(x))
     except ValueError:  # arrays of unequal lengths
         return x
     return real(x, "x") if array.dtype.kind in "iuf" else x
