@@ -22,13 +22,18 @@ def namespace(array: Array) -> Any:
     return array_namespace(array)
 
 
+def detached(array: Any) -> Any:
+    """A PyTorch tensor without its record of gradients, which NumPy refuses and a fit would only lengthen."""
+    return array.detach() if on_device(array) and getattr(array, "requires_grad", False) else array
+
+
 def to_host(array: Any) -> Any:
     if type(array) is np.ndarray or not on_device(array):
         return array
     from array_api_compat import is_cupy_array, is_torch_array, to_device
 
     if is_cupy_array(array) or is_torch_array(array):
-        return np.asarray(to_device(array, "cpu"))
+        return np.asarray(to_device(detached(array), "cpu"))
     return np.from_dlpack(array, device="cpu")
 
 

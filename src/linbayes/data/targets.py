@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from linbayes.core.arrays import as_float, beside, namespace, on_device, to_host
+from linbayes.core.arrays import as_float, beside, detached, namespace, on_device, to_host
 from linbayes.core.errors import InputError, InputTypeError
 from linbayes.core.typing import Array, Data
 from linbayes.data.frames import as_column, as_frame, factorize_objects
@@ -81,7 +81,7 @@ def _as_table_column(y: Data) -> Any:
 def _vector(values: Data, what: str) -> Array:
     if np.ma.is_masked(values):
         values = np.where(values.mask, None, values.data)
-    values = values if on_device(values) else np.asarray(values, object if _mixes_text(values) else None)
+    values = detached(values) if on_device(values) else np.asarray(values, object if _mixes_text(values) else None)
     if values.ndim == 2 and values.shape[1] == 1 and what == "y":
         from sklearn.exceptions import DataConversionWarning
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, InputTypeError, LimitError
 from linbayes.core.typing import Array, Data
 from linbayes.filters.recursions.common import LARGEST
@@ -14,7 +15,7 @@ def as_samples(values: Data, name: str) -> Array:
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked samples. Fill them in, as with {name}.filled(0).")
     try:
-        array = np.asarray(values)
+        array = np.asarray(to_host(values))
         if array.dtype == object:
             array = array.astype(float)
     except (TypeError, ValueError) as error:
