@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import html
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from linbayes.core.terminal import encodable
 
 if TYPE_CHECKING:
     import polars as pl
 
 _MOST_ROWS = 120
+# Rich's eight rows of a box, with only a rule under the header. Hyphens can be written to a file in any encoding.
+_BOX = "    \n    \n -- \n    \n    \n    \n    \n    \n"
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,22 +36,26 @@ class SummaryTable:
         return pl.DataFrame(dict(self.columns), strict=False)
 
     def __repr__(self) -> str:
-        from rich import box
+        return self._text(encodable)
+
+    def _text(self, spell: Callable[[str], str]) -> str:
+        """Cells pass through `spell` before they are laid out, so that the columns stay straight."""
+        from rich.box import Box
         from rich.console import Console
         from rich.table import Table
         from rich.text import Text
 
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        table = Table(box=Box(_BOX, ascii=True), show_edge=False, pad_edge=False, collapse_padding=True)
         for name, cells in self.columns.items():
             is_text = len(cells) > 0 and isinstance(cells[0], str)
-            table.add_column(Text(printable(name)), justify="left" if is_text else "right")
+            table.add_column(Text(spell(printable(name))), justify="left" if is_text else "right")
         for row in self._rows():
-            table.add_row(*map(Text, row))
+            table.add_row(*(Text(spell(cell)) for cell in row))
         text = io.StringIO()
         Console(file=text, width=10_000, color_system=None, force_jupyter=False).print(table)
         facts = [printable(f"{name}: {fact}") for name, fact in self.facts.items()]
         lines = [printable(self.title), *facts, "", *text.getvalue().splitlines(), self._omitted()]
-        return "\n".join(line.rstrip() for line in lines).rstrip()
+        return "\n".join(spell(line).rstrip() for line in lines).rstrip()
 
     def _repr_html_(self) -> str:
         def line(tag: str, cells: Any) -> str:
@@ -61,7 +69,7 @@ class SummaryTable:
         )
 
     def __contains__(self, text: str) -> bool:
-        return text in repr(self)
+        return text in self._text(str)
 
     def _rows(self) -> list[list[str]]:
         shown = [cells[:_MOST_ROWS] for cells in self.columns.values()]
@@ -69,7 +77,7 @@ class SummaryTable:
 
     def _omitted(self) -> str:
         omitted = max(map(len, self.columns.values()), default=0) - _MOST_ROWS
-        return f"… and {omitted:,} more rows, in .to_frame()" if omitted > 0 else ""
+        return f"... and {omitted:,} more rows, in .to_frame()" if omitted > 0 else ""
 
 
 def printable(text: str) -> str:
