@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import io
 import os
 import sys
 import warnings
@@ -16,6 +15,7 @@ from linbayes import __version__
 from linbayes.cli.output import discard_output, unless_closed
 from linbayes.core.errors import LinbayesError
 from linbayes.core.summary_table import printable
+from linbayes.core.terminal import use_stand_ins
 
 COMMANDS = ("fit", "predict", "update", "evaluate", "compare", "report", "filter", "export")
 
@@ -36,8 +36,7 @@ for _at, _name in enumerate(COMMANDS):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. A failure is one line on standard error and a non-zero exit code."""
     _stand_in_for_closed_streams()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell is no failure
+    use_stand_ins()  # a name that the terminal cannot spell is no failure
     if arguments is None:
         arguments = sys.argv[1:]
         _collect_garbage_seldom()
