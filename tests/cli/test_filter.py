@@ -111,3 +111,34 @@ def test_a_failure_is_one_clear_line_and_writes_nothing(signals, tmp_path, capsy
     [printed] = capsys.readouterr().err.splitlines()
     assert message in printed
     assert not (tmp_path / "e.wav").exists()
+
+
+@pytest.mark.parametrize("longer", ["x.wav", "d.wav"])
+@pytest.mark.parametrize("values", [1 << 17, 659_700 // 3], ids=["within a block", "between blocks"])
+def test_recordings_of_nearly_one_length_are_trimmed(capsys, monkeypatch, longer, values):
+    monkeypatch.setattr("linbayes.cli.filter._VALUES", values)
+    x = np.random.default_rng(0).uniform(-0.5, 0.5, 660_000)
+    for name, signal in {"x.wav": x, "d.wav": np.r_[0, x[:-1] / 2]}.items():
+        soundfile.write(name, signal if name == longer else signal[:-300], 8000, "FLOAT")
+    assert run("x.wav d.wav --taps 4 --out e.wav") == 0
+    assert f"Trimmed 300 samples from the end of {longer}" in capsys.readouterr().out
+    error = soundfile.read("e.wav")[0]
+    assert len(error) == 659_700
+    assert_allclose(error[1000:], 0, atol=1e-6)  # an echo with no noise cancels only if the starts are aligned
+
+
+@pytest.mark.parametrize("cut", ["x.wav", "d.wav"])
+def test_a_truncated_recording_beside_a_whole_one(tmp_path, capsys, cut):
+    (tmp_path / cut).write_bytes((tmp_path / cut).read_bytes()[: -4 * 3000])
+    assert run("x.wav d.wav --out e.wav --json") == 0
+    printed = capsys.readouterr()
+    [warning] = printed.err.splitlines()
+    assert f"warning: {cut} is truncated: 50%" in warning
+    assert json.loads(printed.out)["trimmed"] == 3000
+    assert soundfile.info("e.wav").frames == 3000
+
+
+def test_whole_recordings_of_different_lengths_are_refused(signals, capsys):
+    soundfile.write("half.wav", signals[1][:3000], 8000)
+    assert run("x.wav half.wav --out e.wav") == 1
+    assert "The lengths differ" in capsys.readouterr().err

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 import soundfile
@@ -49,3 +52,54 @@ def test_unreadable_files_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(lb.InputError, match=r"cut\.flac"):
         list(read_audio(path, 1000))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{}, {"subtype": "FLOAT"}, {"subtype": "PCM_24"}, {"endian": "BIG"}, {"format": "WAVEX"}, {"format": "RF64"}],
+    ids=str,
+)
+def test_a_truncated_wav_gives_what_it_has_with_a_warning(tmp_path, form):
+    soundfile.write(path := tmp_path / "cut.wav", SIGNAL, 8000, **form)
+    assert not audio_info(path).truncated
+    whole = path.read_bytes()
+    audio_bytes = len(whole) - whole.index(b"data") - 8
+    path.write_bytes(whole[: -audio_bytes // 2])
+    assert audio_info(path).truncated
+    with pytest.warns(lb.LinbayesWarning, match=r"cut\.wav is truncated: 50% .* 2,500 samples"):
+        assert_allclose(np.vstack(list(read_audio(path, 1000))), SIGNAL[:2500], atol=1e-4)
+
+
+def test_truncation_is_seen_past_a_chunk_of_odd_length(tmp_path):
+    soundfile.write(path := tmp_path / "cut.wav", SIGNAL, 8000)
+    path.write_bytes(path.read_bytes().replace(b"data", b"note\3\0\0\0abc\0data", 1)[:-4])
+    assert audio_info(path) == AudioInfo(8000, 4999, 2, truncated=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [0xFFFFFFFF, 0x80000000, 0x7FFFFFFF, 0x7FFFF000, 0x7FFF0000], ids=hex)
+def test_a_streamed_wav_is_not_truncated(tmp_path, size):
+    soundfile.write(path := tmp_path / "streamed.wav", SIGNAL, 8000)
+    content = bytearray(path.read_bytes())
+    for at in (4, content.index(b"data") + 4):
+        content[at : at + 4] = size.to_bytes(4, "little")
+    path.write_bytes(content)
+    assert audio_info(path) == INFO
+    assert_allclose(np.vstack(list(read_audio(path, 1000))), SIGNAL, atol=1e-4)
+
+
+def test_soundfile_is_given_text(tmp_path, monkeypatch):
+    """Only a `str` takes its Unicode route on Windows."""
+    names = []
+    opened = soundfile.SoundFile
+    monkeypatch.setattr(soundfile, "SoundFile", lambda name, *a, **k: names.append(name) or opened(name, *a, **k))
+    write_audio([SIGNAL], tmp_path / "café.wav", INFO)
+    assert audio_info(tmp_path / "café.wav") == INFO
+    assert list(map(type, names)) == [str, str]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_valid_text(tmp_path):
+    (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    write_audio([SIGNAL], folder / "a.wav", INFO)
+    assert audio_info(folder / "a.wav") == INFO

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 import linbayes as lb
-from linbayes.cli.output import show, show_json
+from linbayes.cli.output import counted, show, show_json
 from linbayes.core.errors import InputError
 from linbayes.core.files import refuse_overwriting
 
@@ -84,12 +84,14 @@ def filter(
     json
         Print one JSON object.
     """
-    from linbayes.filters.recordings import check_match, open_recording
+    from linbayes.filters.recordings import matched, open_recording
 
     refuse_overwriting(out, [input, desired])
     x = open_recording(input, input_column, "--input-column")
     d = open_recording(desired, desired_column, "--desired-column")
-    check_match(x, d)
+    longer = max(x, d, key=lambda recording: recording.samples)
+    x, d = matched(x, d)
+    trimmed = longer.samples - d.samples
     if taps is None:
         taps = 1024 if d.rate and method not in ("rls", "kalman") else 32
     given = {"step": step, "order": order, "block": block, "forgetting": forgetting, "drift": drift}
@@ -98,8 +100,10 @@ def filter(
     _write(_run(adaptive, x, d, whole, end), out, signal, x.rate or d.rate, d)
     facts = {"method": method, "taps": taps, "samples": d.samples, "channels": d.channels, "out": str(out)}
     if json:
-        show_json(facts | {"reduction_db": whole.decibels, "final_reduction_db": end.decibels})
+        show_json(facts | {"trimmed": trimmed, "reduction_db": whole.decibels, "final_reduction_db": end.decibels})
     else:
+        if trimmed:
+            show(f"Trimmed {counted(trimmed, 'sample')} from the end of {longer.name}, to match the other's length.")
         print(f"Error reduction: {whole} overall, {end} in the last quarter.")
         show(f"Wrote {d.samples:,} samples to {out} ({method}, {taps:,} taps).")
 

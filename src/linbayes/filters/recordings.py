@@ -1,7 +1,7 @@
 """A signal in an audio file or in a table's column, read in blocks of a fixed size."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,8 @@ from linbayes.filters.recursions.common import LARGEST
 from linbayes.filters.signals import usable
 from linbayes.io.audio import audio_info, is_audio, read_audio
 
+_MOST_TRIMMED = 0.05  # of the longer recording; a larger gap suggests the wrong file
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -21,10 +23,14 @@ class Recording:
     channels: int
     rate: int | None  # a table has none
     read: Callable[[int], Iterable[Array]]
+    truncated: bool = False
 
     def blocks(self, size: int) -> Iterator[Array]:
-        """Arrays of (size, channels); the last may be shorter."""
-        for index, block in enumerate(self.read(size)):
+        """Arrays of (size, channels); the last may be shorter. They end at `samples`, though the file may go on."""
+        for index, whole in enumerate(self.read(size)):
+            if index * size >= self.samples:
+                return
+            block = whole[: self.samples - index * size]
             if not (good := usable(block).all(axis=1)).all():
                 raise InputError(
                     f"{self.name}: {'sample' if self.rate else 'row'} {index * size + good.argmin() + 1:,} "
@@ -39,7 +45,7 @@ def open_recording(path: FilePath, column: str | None, option: str) -> Recording
         if column is not None:
             raise InputError(f"{path} is audio, which has no columns. Leave out {option}.")
         info = audio_info(path)
-        return Recording(str(path), info.samples, info.channels, info.rate, partial(read_audio, path))
+        return Recording(str(path), info.samples, info.channels, info.rate, partial(read_audio, path), info.truncated)
     samples = 0
     for frame in _frames(path):
         column = _chosen(frame.columns, column, path, option)
@@ -47,13 +53,16 @@ def open_recording(path: FilePath, column: str | None, option: str) -> Recording
     return Recording(f"{path}, column {column!r}", samples, 1, None, partial(_read_column, path, column))
 
 
-def check_match(x: Recording, d: Recording) -> None:
-    """One input channel may serve every desired channel."""
+def matched(x: Recording, d: Recording) -> tuple[Recording, Recording]:
+    """The two recordings, cut to one length. One input channel may serve every desired channel."""
     if x.rate and d.rate and x.rate != d.rate:
         raise InputError(
             f"The sample rates differ: {x.name} has {x.rate} Hz and {d.name} has {d.rate} Hz. Resample one."
         )
-    if x.samples != d.samples:
+    shorter = min(x, d, key=lambda recording: recording.samples)
+    if shorter.samples == 0:
+        raise InputError(f"{shorter.name} has no samples.")
+    if shorter.samples < (1 - _MOST_TRIMMED) * max(x.samples, d.samples) and not shorter.truncated:
         raise InputError(
             f"The lengths differ: {x.name} has {x.samples} samples and {d.name} has {d.samples}. Trim or pad one."
         )
@@ -62,8 +71,7 @@ def check_match(x: Recording, d: Recording) -> None:
             f"{x.name} has {x.channels} channels and {d.name} has {d.channels}. "
             "The input needs one channel, or one for each desired channel."
         )
-    if d.samples == 0:
-        raise InputError(f"{d.name} has no samples.")
+    return replace(x, samples=shorter.samples), replace(d, samples=shorter.samples)
 
 
 def _frames(path: FilePath) -> Iterable[Any]:
