@@ -2,7 +2,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: example test lint bench
+# `make floors` runs these on the lowest versions that pyproject.toml allows. For all: make floors FLOOR_TESTS=tests
+FLOOR_TESTS := \
+	'tests/test_docs.py::test_examples_run[README.md]' \
+	'tests/test_docs.py::test_examples_run[deployment.md]' \
+	tests/cli/test_commands.py \
+	tests/core/test_pool.py \
+	tests/core/test_terminal.py \
+	tests/core/test_tiles.py \
+	tests/core/test_torch.py \
+	tests/data/test_columns.py \
+	tests/data/test_sources.py \
+	tests/io \
+	tests/report/test_onnx.py \
+	tests/report/test_onnx_routes.py \
+	tests/report/test_plot.py
+FLOOR_EXTRAS := audio dask onnx plot report
+FLOORS := .venv-floors
+OLDEST_ONNXRUNTIME = $(shell sed -n 's/.*oldest supported runtime is onnxruntime \([0-9.]*[0-9]\).*/\1/p' docs/deployment.md)
+# PyTorch is gigabytes from a registry, so its tests run only if this names a wheel or a requirement.
+TORCH ?=
+
+.PHONY: example test floors lint bench
 example: .venv/installed
 	$(BIN)/linbayes fit examples/penguins.csv --target species --out penguins.lbm
 	$(BIN)/linbayes predict penguins.lbm examples/penguins.csv --out penguins-predicted.csv
@@ -10,6 +31,14 @@ example: .venv/installed
 
 test: .venv/installed-test
 	$(BIN)/pytest -n auto --dist loadgroup
+
+# Two releases of Numba would keep overwriting one cache.
+floors: export NUMBA_CACHE_DIR := $(CURDIR)/$(FLOORS)/numba
+floors: $(FLOORS)/installed
+	$(if $(TORCH),$(BIN)/uv pip install --quiet --python $(FLOORS) --constraints $(FLOORS)/lowest.txt $(TORCH))
+	$(FLOORS)/bin/linbayes fit examples/penguins.csv --target species --out $(FLOORS)/penguins.lbm >/dev/null
+	$(FLOORS)/bin/linbayes predict $(FLOORS)/penguins.lbm examples/penguins.csv >/dev/null
+	$(FLOORS)/bin/pytest -n auto --dist loadgroup --quiet --disable-warnings $(FLOOR_TESTS)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .
@@ -30,4 +59,17 @@ $(BIN)/python:
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+
+# With --no-deps each floor is pinned as it is written, so floors that cannot be installed together fail here.
+$(FLOORS)/installed: pyproject.toml docs/deployment.md | $(BIN)/uv
+	$(if $(OLDEST_ONNXRUNTIME),,$(error docs/deployment.md no longer names the oldest supported runtime))
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --no-deps \
+		$(addprefix --extra=,$(FLOOR_EXTRAS)) pyproject.toml --output-file $(FLOORS)/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --constraints $(FLOORS)/lowest.txt \
+		--editable ".[test]" onnxruntime==$(OLDEST_ONNXRUNTIME)
 	@touch $@

@@ -37,7 +37,7 @@ def test_a_beta_density_between_two_edges():
 
 def test_a_curved_ridge():
     fit = lb.laplace(lambda x: -rosen(x), [0, 0])
-    assert_allclose(fit.posterior.cov, np.linalg.inv(rosen_hess([1.0, 1.0])), rtol=1e-8)
+    assert_allclose(fit.posterior.cov, np.linalg.inv(rosen_hess(np.ones(2))), rtol=1e-8)
 
 
 @pytest.mark.parametrize("origin", [2015, 1.7e9])
