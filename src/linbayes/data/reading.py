@@ -17,7 +17,7 @@ from linbayes.data.block import Block, no_codes
 from linbayes.data.columns import Columns
 from linbayes.data.frames import Frame, PolarsFrame, as_frame, check_aligned, is_instance
 from linbayes.data.roles import FREE_TEXT, IDENTIFIER, Distinct, Suspect, assign_roles, find_suspects, roles_in
-from linbayes.data.schema import Schema, positions
+from linbayes.data.schema import Schema, check_levels, positions
 from linbayes.data.strings import Strings
 from linbayes.data.targets import read_labels, read_offsets, read_quantities, read_weights
 from linbayes.io.arrow_types import is_index
@@ -157,6 +157,8 @@ class Reader:
             if name not in prose and not (role == IDENTIFIER and self.keeps_identifiers)
         }
         if len(left_out) == len(columns):
+            for there in columns:  # past the limit, `keep` would be no remedy
+                check_levels(frame.names[there], frame.hashes(there).n_unique())
             raise InputError(f"There is no column to predict from. {leaving_note(left_out)}")
         return left_out, prose
 
