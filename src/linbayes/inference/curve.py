@@ -13,9 +13,10 @@ from linbayes.core.typing import Array
 from linbayes.inference.priors import Normal
 from linbayes.optimize.arguments import finite
 from linbayes.optimize.jacobian import Jacobian, norm
-from linbayes.optimize.least_squares import ON_A_CORNER, SumOfSquares, is_sound, least_squares
+from linbayes.optimize.least_squares import ON_A_CORNER, is_sound, least_squares
 from linbayes.optimize.loop import Iterate, Minimum
 from linbayes.optimize.probing import USABLE
+from linbayes.optimize.sum_of_squares import SumOfSquares
 
 
 class Belief(NamedTuple):
@@ -100,11 +101,22 @@ def _penalised(problem: SumOfSquares, prior: Belief | None, noise: float) -> Sum
 
 def _solve(problem: SumOfSquares, start: Array, names: tuple[str, ...], limit: int) -> Minimum:
     found = least_squares(problem, start, limit)
+    if problem.penalty is not None and _has_vanished(problem, found):
+        # A prior makes a minimum of a curve that has missed the data, so begin from their fit without it.
+        flat = least_squares(replace(problem, penalty=None), start, limit)
+        if not is_sound(flat):
+            raise ConvergenceError(f"The curve shrank to nothing, at {_where(found, names)}. Try another start.")
+        found = least_squares(problem, flat.x, limit)
+        found = replace(found, trace=flat.trace + found.trace)
     if problem.jacobian is not None:
         _check_jacobian(problem, found, names)
     if not is_sound(found):
         raise _failure(found, names)
     return found
+
+
+def _has_vanished(problem: SumOfSquares, found: Minimum) -> bool:
+    return norm(found.local.fitted) < 1e-6 * norm(problem.target)
 
 
 def _check_jacobian(problem: SumOfSquares, found: Minimum, names: tuple[str, ...]) -> None:
@@ -113,6 +125,7 @@ def _check_jacobian(problem: SumOfSquares, found: Minimum, names: tuple[str, ...
     measured = Jacobian(problem.function, found.x, problem.epsilon).precise(found.x, found.local.fitted)
     gaps = np.linalg.norm(problem.jacobian(found.x) - measured.rows, axis=1)
     wrong = (measured.errors < USABLE) & (gaps > (1e-3 + 100 * measured.errors) * measured.norms)
+    wrong &= measured.norms > 0  # far from the data, a true slope is too slight to measure
     if wrong.any() and found.message != ON_A_CORNER:
         raise InputError(
             f"jacobian is not the derivative of f with respect to {listed(np.compress(wrong, names))}."
@@ -120,9 +133,13 @@ def _check_jacobian(problem: SumOfSquares, found: Minimum, names: tuple[str, ...
         )
 
 
+def _where(found: Minimum, names: tuple[str, ...]) -> str:
+    return listed(f"{name} = {value:.6g}" for name, value in zip(names, found.x, strict=True))
+
+
 def _failure(found: Minimum, names: tuple[str, ...]) -> Exception:
     linear = found.local.linear
-    where = listed(f"{name} = {value:.6g}" for name, value in zip(names, found.x, strict=True))
+    where = _where(found, names)
     if not len(linear.blurred):
         return ConvergenceError(
             f"The fit failed: {found.message}. It stopped at {where}. Try a start nearer the answer, or a"

@@ -12,8 +12,8 @@ from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Array, Data
 from linbayes.optimize.arguments import finite, real, starting_point
 from linbayes.optimize.jacobian import Jacobian, norm
-from linbayes.optimize.least_squares import SumOfSquares
 from linbayes.optimize.probing import EPSILON, OUTSIDE_DOMAIN
+from linbayes.optimize.sum_of_squares import SumOfSquares
 
 Curve = Callable[..., Any]
 

@@ -1,8 +1,7 @@
 """Nonlinear least squares: Gauss-Newton on the descent loop, and the judgement of where it stopped."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,9 +9,11 @@ import numpy as np
 from linbayes.core.typing import Array
 from linbayes.optimize.gauss_newton import Linearised
 from linbayes.optimize.jacobian import Jacobian, Slopes, norm
-from linbayes.optimize.loop import Minimum, descend, extended
+from linbayes.optimize.loop import Iterate, Minimum, descend, extended
 from linbayes.optimize.probing import EPSILON
+from linbayes.optimize.starts import amplitudes, other_starts
 from linbayes.optimize.steps import ROUNDED, STALLED
+from linbayes.optimize.sum_of_squares import Point, SumOfSquares
 from linbayes.optimize.trust_region import TrustRegion
 
 _TOLERANCE = 1e-5  # the distance left to the minimum, in standard deviations; one last step follows
@@ -21,68 +22,47 @@ _ARRIVED = f"the minimum is within {_TOLERANCE:g} standard deviations"
 ON_A_CORNER = "the minimum lies on a corner of the function"
 
 
-@dataclass(frozen=True)
-class SumOfSquares:
-    """‖function(x) − target‖² + ‖penalty (x − centre)‖².
-
-    `function` is not finite outside its domain, and rounds to about `epsilon`.
-    """
-
-    function: Callable[[Array], Array]
-    target: Array
-    jacobian: Callable[[Array], Array] | None = None  # gives one row a parameter
-    epsilon: float = EPSILON
-    penalty: Array | None = None
-    centre: Array | None = None
-
-
-class Point:
-    """A sum of squares at one x. The rest is filled in if the descent moves there."""
-
-    linear: Linearised
-    noise: float  # the norm of the rounding error of the residuals
-    rounding: float  # that of the value
-
-    def __init__(self, problem: SumOfSquares, x: Array) -> None:
-        self.fitted = problem.function(x)
-        self.residuals = self.fitted - problem.target
-        if problem.penalty is not None:
-            self.residuals = np.concatenate([self.residuals, problem.penalty.dot(x - problem.centre)])
-        self.value = float(self.residuals.dot(self.residuals))
-        self.spread = math.sqrt(self.value / len(self.residuals))  # turns a distance in residuals into sds
-
-    def allow_for(self, noise: float) -> None:
-        self.noise = noise
-        self.rounding = noise * (4 * self.spread + noise) + 4 * EPSILON * self.value
-
-
 def least_squares(problem: SumOfSquares, start: Array, max_iterations: int) -> Minimum:
     """A minimum whose `local` is a `Point`. It is of use only if `is_sound`.
 
     A start on a plane of symmetry, or a step onto a plateau, can defeat one descent. So a failure is
-    tried again with shorter steps from other starts.
+    tried again with shorter steps, from this start and others.
     """
-    first = _GaussNewton(problem, start, max_iterations).run(start, 1.0)
-    if is_sound(first):
-        return first
-    for other, share in _other_starts(start, first.local):
+    if _is_far_too_small(problem, start):
+        best = _amplitudes_first(problem, start, max_iterations)
+    else:
+        best = _GaussNewton(problem, start, max_iterations).run(start, 1.0)
+    if _is_settled(problem, best):
+        return best
+    for other, share in [(start, 1.0), *other_starts(start, best.local)]:
         if math.isfinite(Point(problem, other).value):
-            again = _GaussNewton(problem, other, max_iterations).run(other, 0.1)
-            if is_sound(again) and again.value <= share * first.value + first.local.rounding:
-                return again
-    return first
+            again = _amplitudes_first(problem, other, max_iterations)
+            if is_sound(again) and again.value <= share * best.value + best.local.rounding:
+                best = again
+            if _is_settled(problem, best):
+                break
+    return best
 
 
-def _other_starts(start: Array, failed: Point) -> list[tuple[Array, float]]:
-    """Each with the share of the failure's sum of squares that it must get below.
+def _is_far_too_small(problem: SumOfSquares, start: Array) -> bool:
+    return bool(0 < np.ptp(problem.function(start)) < np.ptp(problem.target) / 30)
 
-    One is a little to the side. The other has zero, which suits any units, for parameters that had no
-    effect. That is far from the user's guess, so it must do much better: it may find a peak in the noise.
-    """
-    nudge = np.sin(1 + 2.4 * np.arange(len(start))) / 8
-    idle = np.abs(start) * failed.linear.slopes.norms < 1e-9 * math.sqrt(failed.value)
-    aside = np.where(start == 0, 0.5 + nudge, start * (1 + nudge))
-    return [(aside, 1.0), (np.where(idle, 0.0, start * (1 - nudge)), 0.5)]
+
+def _is_settled(problem: SumOfSquares, found: Minimum) -> bool:
+    """A curve within three sds of zero may have missed the data, unless it has no shape to change."""
+    is_faint = norm(found.local.fitted) < 3 * found.local.spread
+    return is_sound(found) and (not is_faint or amplitudes(problem.function, found.x).all())
+
+
+def _amplitudes_first(problem: SumOfSquares, start: Array, max_iterations: int) -> Minimum:
+    """The slopes of a shape are in proportion to its amplitude, so a wrong one misdirects every step."""
+    free = amplitudes(problem.function, start)
+    if not free.any():
+        return _GaussNewton(problem, start, max_iterations).run(start, 0.1)
+    x = start.copy()
+    x[free] = _GaussNewton(problem.restricted(free, start), x[free], max_iterations).descend(x[free], 1.0).x
+    found = _GaussNewton(problem, x, max_iterations).run(x, 0.1)
+    return replace(found, trace=[Iterate(start, Point(problem, start).value), *found.trace])
 
 
 def is_sound(minimum: Minimum) -> bool:
@@ -104,7 +84,13 @@ class _GaussNewton:
         self._free: Array | None = None
 
     def run(self, start: Array, boldness: float) -> Minimum:
-        found = self._descend(start, boldness)
+        found = self._converge(start, boldness)
+        if is_sound(found):
+            found.local.linear.blurred = np.eye(len(start))[self._idle(found)]
+        return self._polished(found) if is_sound(found) and found.message != ON_A_CORNER else found
+
+    def _converge(self, start: Array, boldness: float) -> Minimum:
+        found = self.descend(start, boldness)
         if found.message == STALLED or (found.converged and not is_sound(found)):
             # Before giving up, suspect the derivatives and the function's precision.
             self._sharpen()
@@ -117,14 +103,14 @@ class _GaussNewton:
             if found.converged and self._corners(found)[corners].all():
                 return replace(found, message=ON_A_CORNER)
             found = self._resume(found)
-        return self._polished(found) if found.converged else found
+        return found
 
-    def _descend(self, start: Array, boldness: float) -> Minimum:
+    def descend(self, start: Array, boldness: float) -> Minimum:
         step = TrustRegion(boldness)
         return descend(self._point, start, self._direction, step, self._stop, self._max_iterations)
 
     def _resume(self, earlier: Minimum) -> Minimum:
-        later = self._descend(earlier.x, 0.1)
+        later = self.descend(earlier.x, 0.1)
         if later.message == STALLED and later.local.linear.distance**2 <= 20 * later.local.rounding:
             later = replace(later, converged=True, message=ROUNDED)
         return replace(later, trace=earlier.trace + later.trace[1:])
@@ -191,12 +177,34 @@ class _GaussNewton:
     def _corners(self, found: Minimum) -> Array:
         """The parameters that sit in a V, as one under `abs` may, where no derivative vanishes."""
         here = found.local
-        reach = max(1e-3 * here.spread, 10 * here.noise)
+        reach = _reach(here)
         shifts = np.diag(reach / _positive(here.linear.slopes.norms))
         rises = np.array([[self._point(found.x + s).value for s in (shift, -shift)] for shift in shifts])
         rises -= here.value
         steep = rises.sum(axis=1) > 10 * (reach**2 + here.rounding)
         return steep & (rises > 0).all(axis=1) & np.isfinite(rises).all(axis=1)
+
+    def _idle(self, found: Minimum) -> Array:
+        """The parameters that move the curve far less than their slopes promise.
+
+        The stopping rule ignores the slopes' size, so it is met where a curve has shrunk to nothing.
+        """
+        here = found.local
+        slopes, reach = here.linear.slopes, _reach(here)
+
+        def change(shift: Array) -> Array:
+            return self._point(found.x + shift).residuals - here.residuals
+
+        shifts = reach / slopes.norms
+        if norm(change(shifts) - shifts.dot(slopes.rows)) < reach / 4:  # one call clears nearly every fit
+            return np.zeros(len(shifts), bool)
+        shifts = np.maximum(shifts, 1e-6 * np.abs(found.x))  # f may round its parameters to float32
+        return np.array([any(norm(change(s)) < reach / 4 for s in (shift, -shift)) for shift in np.diag(shifts)])
+
+
+def _reach(here: Point) -> float:
+    """A change of the residuals that is well beyond both the stopping rule and rounding."""
+    return max(1e-3 * here.spread, 10 * here.noise)
 
 
 def _with_penalty(slopes: Slopes, penalty: Array) -> Slopes:
