@@ -142,6 +142,7 @@ class _Batches:
     reader: Reader
     y: Data
     weight: Data
+    centuries: Any = None
 
     def runs(self) -> Iterator[Run]:
         if not all(role is None or isinstance(role, str) for role in (self.y, self.weight)):
@@ -151,7 +152,9 @@ class _Batches:
             if self.reader.known is None and self.reader.roles is None:
                 if not frame.height:
                     continue
-                self._settle(frame)
+                self._settle(frame, start, origin)
+            if self.centuries is not None:
+                frame = self.centuries.read(frame, start, origin)
             block = self.reader(frame, self.y, self.weight, start, origin)
             kinds = replace(block.schema, levels={})
             try:
@@ -171,7 +174,11 @@ class _Batches:
                 frame = frame.select(first[0])
             yield frame, start, origin
 
-    def _settle(self, head: Any) -> None:
+    def _settle(self, head: Any, start: int, origin: str) -> None:
+        from linbayes.io.centuries import Centuries
+
+        self.centuries = Centuries.of(head, self._alike, apart_from=[self.y, *self.reader.kinds])
+        head = self.centuries.read(head, start, origin)
         look = self.reader.first_look(PolarsFrame(head), self.y, self.weight)
         counts = (count_distinct(PolarsFrame(frame), look.suspects) for frame, _, _ in self._alike())
         self.reader = self.reader.settled(look, reduce(add, counts) if look.suspects else ())

@@ -49,7 +49,9 @@ def from_arrow(table: Any) -> Any:
 
 
 def refusal(name: str, dtype: object) -> InputTypeError:
-    return InputTypeError(f"Column {name!r} holds {dtype}, which cannot be read. Convert it, or leave it out.")
+    return InputTypeError(
+        f"Column {name!r} holds {dtype}, which cannot be read. Convert it, or remove it from the data."
+    )
 
 
 def _starts(ordinals: Any, frequency: str, name: str) -> Any:

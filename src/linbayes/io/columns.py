@@ -70,8 +70,9 @@ class Column:
     def finished(self, values: pl.Series, batch: Cells) -> pl.Series:
         """Without the user's codes for a missing number, and of the column's type."""
         if (missing := batch.origin.options.missing) and values.dtype.is_numeric():
-            codes = pl.Series(missing).str.replace(",", ".").cast(pl.Float64, strict=False)
-            values = blanks.blanked(values, values.cast(pl.Float64).is_in(codes.drop_nulls().to_list()))
+            precision = pl.Float32 if values.dtype == pl.Float32 else pl.Float64
+            codes = pl.Series(missing).str.replace(",", ".").cast(precision, strict=False)
+            values = blanks.blanked(values, values.cast(precision).is_in(codes.drop_nulls().implode()))
         if self.dtype is None and self.is_told and values.dtype == pl.String:
             if values.count():  # a model would read these strings as quantities, but never a categorical column
                 self.dtype = pl.Categorical if may_be_quantities(values) else pl.String
@@ -159,7 +160,11 @@ class Column:
             remedy = f"For months, write the year in full, or pass types={{{batch.column!r}: 'date'}} (--kind)."
             batch.warn(text, text.is_not_null(), "may end in a day or a year, so it was read as text.", remedy)
             return True
-        if kind == "number" and not self.kind and self.as_numbers.may_be_lists(text, batch):
+        if kind == "number" and self.as_numbers.may_be_lists(text, batch):
+            if self.kind:
+                remedy = f"Pass {option('text', batch.column)}, or {option('decimal', ',')} if it is a number."
+                problem = "may be a list, but earlier cells were read as numbers."
+                raise batch.error(text, text.str.contains(","), problem, remedy)
             remark = "may be a list, as nothing else shows a decimal comma, so it was read as text."
             batch.warn(text, text.str.contains(","), remark, f"If it is a number, pass {option('decimal', ',')}.")
             return True

@@ -108,6 +108,10 @@ def may_lack_years(cells: pl.Series, batch: Cells) -> bool:
     return not years and all(1 <= number <= 31 for number in short_years)
 
 
+def has_short_years(cells: pl.Series) -> bool:
+    return _has_short_year(_days(cells)).any()
+
+
 def _days(cells: pl.Series) -> pl.Series:
     """The distinct dates, without their times."""
     return cells.unique().str.to_lowercase().str.extract(_DATE).drop_nulls().unique()
@@ -137,9 +141,13 @@ def _years(days: pl.Series) -> set[tuple[int, bool]]:
     return set(zip(_fields(days, None)[0], _has_short_year(days), strict=True))
 
 
-def _years_in(batch: Cells, column: str) -> set[tuple[int, bool]]:
+def _days_in(batch: Cells, column: str) -> pl.Series:
     is_text = batch.frame.schema.get(column) == pl.String
-    return _years(_days(batch.frame[column].alias("").str.strip_chars())) if is_text else set()
+    return _days(batch.frame[column].alias("").str.strip_chars() if is_text else pl.Series(dtype=pl.String))
+
+
+def _years_in(batch: Cells, column: str) -> set[tuple[int, bool]]:
+    return _years(_days_in(batch, column))
 
 
 def _all_years(days: pl.Series, batch: Cells) -> tuple[list[int], list[int]]:
@@ -154,19 +162,33 @@ def _first_year(days: pl.Series, cells: pl.Series, where: pl.Series, batch: Cell
     now = dt.date.today().year
     first_year = (years[0] + years[-1] + 1) // 2 - 50 if years else _kept_together(np.array(short_years), now)
     read = [first_year + (year - first_year) % 100 for year in short_years]
-    if min(read) < 2000 or max(read) > now:
+    if _may_lead_with_years(days, now):
+        remark = f"may have the year first, but its last number was read as the year: {min(read)} to {max(read)}."
+        batch.warn(cells, where, remark, "If that is wrong, write the years with four digits.")
+    elif min(read) < 2000 or max(read) > now:
         remark = f"has a year of two digits. Such years were read as {min(read)} to {max(read)}."
         batch.warn(cells, where, remark, "If that is wrong, write them with four digits.")
     return first_year
 
 
+def _may_lead_with_years(days: pl.Series, now: int) -> bool:
+    """In 24-01-15 and 24-02-20, the first number varies as little as a year does, and the last as much as a day."""
+    found = days.str.extract_groups(rf"^([0-9]{{2}}){_GAP}(?:0[1-9]|1[0-2]){_GAP}(0[1-9]|[12][0-9]|3[01])$")
+    first, last = found.struct.unnest().cast(pl.Int32).to_numpy().T
+    return bool(((first > 12) & (first <= now % 100)).all() and np.ptp(first) < np.ptp(last))
+
+
 def _kept_together(short_years: Array, now: int) -> int:
-    """The years lie on a circle of a hundred, which is cut at its widest gap."""
+    """The years lie on a circle of a hundred, which is cut at its widest gap.
+
+    A few years leave several wide gaps. Then 40, 45 and 99 end in 1999, and do not begin in 1899.
+    """
     gaps = (np.roll(short_years, -1) - short_years - 1) % 100 + 1
     limit = now + _MOST_YEARS_AHEAD
-    ends = limit - (limit - short_years[gaps == gaps.max()]) % 100
-    last = max(ends.tolist(), key=lambda year: (year <= now, year))
-    return last + int(gaps.max()) // 2 - 99
+    ends = limit - (limit - short_years) % 100
+    is_recent = (ends + gaps - 100 >= 1900) & (2 * gaps >= gaps.max())
+    cut = np.lexsort((ends, ends <= now, gaps, is_recent))[-1]
+    return int(ends[cut] + gaps[cut] // 2 - 99)
 
 
 def _time_of_day(parts: pl.DataFrame) -> pl.Series:
@@ -190,6 +212,10 @@ def _order_in_file(batch: Cells) -> bool | None:
     return _shown_order(batch.sample)
 
 
+def _orders_in(batch: Cells, column: str) -> set[bool | None]:
+    return {_shown_order(_days_in(batch, column))} - {None}
+
+
 def _day_first(days: pl.Series, cells: pl.Series, batch: Cells) -> bool | None:
     """By the user's word, else by the column's own cells, else by the rest of the file."""
     if not (unsure := days.str.contains(f"^(?:{_ORDERS['??y']})$")).any():
@@ -199,5 +225,7 @@ def _day_first(days: pl.Series, cells: pl.Series, batch: Cells) -> bool | None:
             return known
     if "." in days.filter(unsure)[0]:  # no country writes the month first with dots
         return True
+    if not batch.origin.is_whole and len(later := batch.throughout(_orders_in, batch.column)) == 1:
+        return min(later)
     remedy = f"Pass {option('day_first', True)} or {option('day_first', False)}."
     raise batch.error(cells, unsure, "may have the day or the month first.", remedy)

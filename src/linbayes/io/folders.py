@@ -37,6 +37,9 @@ def find_parts(patterns: Iterable[FilePath]) -> tuple[Part, ...]:
             root = str(Path(*takewhile(lambda name: not glob.has_magic(name), Path(expanded).parts)))
             matches = glob.glob(expanded, recursive=True)
         files = {file for match in matches for file in _files(match) if not _is_hidden(file, root)}
+        if not files and os.path.isdir(expanded):
+            example = os.path.join(pattern, "*.csv")
+            raise InputError(f"No file matches {pattern}: it holds no Parquet. Scan others by a glob, as in {example}.")
         if not files:
             raise InputError(f"No file matches {pattern}.")
         found += [(file, root) for file in sorted(files)]

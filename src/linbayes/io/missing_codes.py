@@ -8,8 +8,22 @@ from linbayes.core.errors import LinbayesWarning, listed
 from linbayes.core.typing import Array
 from linbayes.io.options import option
 
-_NINES = [99, 999, 9_999, 99_999, 999_999, 9_999_999, 99.9, 99.99, 999.9, 999.99, 9_999.9]
+_NINES = [
+    99,
+    999,
+    9_999,
+    99_999,
+    999_999,
+    9_999_999,
+    99.9,
+    99.99,
+    999.9,
+    999.99,
+    9_999.9,
+    999.25,
+]  # the last, in well logs
 _LEAST_GAP = 3  # in sds of the column's other values
+_LEAST_GAP_BELOW_ZERO = 0.5  # where none of those is negative
 
 
 class MissingCodeWarning(LinbayesWarning):
@@ -27,7 +41,7 @@ def note_on_codes(low: Array, high: Array, column: Callable[[int], Array], name:
     if not found:
         return None
     code, names = max(found.items(), key=lambda item: len(item[1]))
-    written = f"{code:.7g}"
+    written = f"{code:.15g}" if code.is_integer() else f"{code:.7g}"  # which hides the rounding of float32
     remedy = f"If it means missing, read the file with {option('missing', written)}, or leave those cells empty."
     return f"{written} is repeated far from the other values of {listed(names)}, and counts as a number. {remedy}"
 
@@ -41,4 +55,5 @@ def _stands_apart(code: float, values: Array) -> bool:
     others = values[~is_code & np.isfinite(values)].astype(float)
     if np.count_nonzero(is_code) < 2 or len(others) < 5:
         return False
-    return bool(0 < _LEAST_GAP * others.std() < abs(others - code).min())
+    least = _LEAST_GAP_BELOW_ZERO if code < 0 <= others.min() else _LEAST_GAP
+    return bool(0 < least * others.std() < abs(others - code).min())

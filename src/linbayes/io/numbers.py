@@ -68,7 +68,11 @@ class Numbers:
         """Whether 1,3 may be two answers: nothing shows a decimal comma, in a table that seems to have none."""
         if self.mark or batch.origin.options.decimal == "," or not cells.str.contains(",", literal=True).any():
             return False
-        if not cells.str.contains(f"^[0-9]{{1,3}}$|{_LIST}").all() or _shows_decimal_comma(cells):
+        if not cells.str.contains(f"^[0-9]{{1,3}}$|{_LIST}").all():
+            return False
+        if cells.str.contains(",.*,").any():
+            return True
+        if _shows_decimal_comma(cells):
             return False
         if batch.origin.is_frame:
             return True

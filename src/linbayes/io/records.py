@@ -44,7 +44,8 @@ def find_separator(lines: list[str], origin: Origin) -> str:
     lines = [line for line in lines if not line.startswith("#") and line.strip()] or lines
     text = "".join(lines)
     scores = {mark: _agreement(lines, mark) for mark in _SEPARATORS if mark in text}
-    best = max(scores, key=scores.__getitem__, default=",")
+    is_amid = {mark: mark in lines[0].rstrip(f"{mark}\n") for mark in scores}  # else it may only pad the lines
+    best = max(scores, key=lambda mark: (scores[mark], is_amid[mark]), default=",")
     if "," not in lines[0] and scores.keys() == {","}:
         with_commas = (line.strip() for line in lines if "," in line)
         if all(map(numbers.is_bare, with_commas)):
@@ -66,8 +67,9 @@ def find_padding(rows: list[Row], separator: str) -> tuple[str, re.Pattern[bytes
         padded = [cells[-1] for cells in table if cells[-1].endswith(mark)] if mark != separator else []
         counts = {"".join(cells).count(mark) for cells in table}
         after_numbers = sum(1 for cell in padded if numbers.is_bare(cell.rstrip(mark)))
-        if padded and (len(counts) == 1 or 2 * after_numbers > len(table)):
-            return name, re.compile(mark.encode() + rb"+(?=\r*$)", re.M)
+        last_numbers = sum(1 for cells in table if numbers.is_bare(cells[-1].rstrip(mark)))
+        if padded and (len(counts) == 1 or (after_numbers and 2 * last_numbers > len(table))):
+            return name, re.compile(mark.encode() + rb'+(?="?\r*$)', re.M)
     return None
 
 

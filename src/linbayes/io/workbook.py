@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from linbayes.core.errors import InputError, listed
+from linbayes.io.blanks import blanked
 from linbayes.io.cells import Cells, Origin
 from linbayes.io.header import Row, column_names, find_header
 from linbayes.io.options import option
@@ -25,19 +26,19 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
         layouts = read_layouts(data, origin) if data.startswith(b"PK") else {}
         book = fastexcel.read_excel(data)
         sheet = _sheet(book, origin)
-        grid = _grid(book, sheet)
+        layout = layouts.get(sheet.name, Layout())
+        first_column = sheet.selected_columns[0].absolute_index if sheet.width else 0
+        grid = _grid(book, sheet, {column - first_column for column in layout.durations})
     except InputError:
         raise
     except (fastexcel.FastExcelError, RuntimeError, ValueError, SyntaxError) as error:  # some from zipfile and XML
         reason = str(error).partition("\n")[0]
         raise origin.error(f"the workbook is damaged, or locked by a password ({reason}).") from None
-    layout = layouts.get(sheet.name, Layout())
     if layout.uncomputed:
         origin.warn(
-            f"{layout.uncomputed:,} formulas, the first in cell {layout.first_formula}, have no stored value. "
+            f"formulas have no stored value ({layout.uncomputed:,}, from cell {layout.first_formula} on). "
             "They were read as missing, or as the 0 that stands in. Open the workbook in a spreadsheet and save it."
         )
-    first_column = sheet.selected_columns[0].absolute_index if sheet.width else 0
     merged = [area.shifted(-first_column) for area in layout.merged]
     grid = _filled(grid, [replace(area, right=area.left) for area in merged])
     lines = np.arange(1, grid.height + 1)
@@ -92,27 +93,27 @@ def _load(book: Any, name: str, dtype: str = "string") -> Any:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _grid(book: Any, sheet: Any) -> pl.DataFrame:
+def _grid(book: Any, sheet: Any, durations: set[int]) -> pl.DataFrame:
     """fastexcel rounds a number to nine decimals when it writes it as text, so the digits are read apart."""
     texts = sheet.to_polars()
     values = _load(book, sheet.name, "float").to_polars()
     has_early_dates = any(text.str.contains(r"^(18\d|190|191)\d-\d\d-\d\d ").any() for text in texts)
-    serials = _load(book, sheet.name, "duration").to_polars() if has_early_dates else None
+    serials = _load(book, sheet.name, "duration").to_polars() if has_early_dates or durations else None
     columns = []
-    for text, value in zip(texts, values, strict=True):
+    for at, (text, value) in enumerate(zip(texts, values, strict=True)):
         rounded = (text.cast(pl.Float64, strict=False) != value).fill_null(False)
         text = value.cast(pl.String).zip_with(rounded, text).alias(text.name)
         if serials is not None:
-            text = _with_times(text, serials[text.name].dt.total_milliseconds())
+            text = _with_times(text, serials[text.name].dt.total_milliseconds(), at in durations)
         columns.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1"))
     return pl.DataFrame(columns)
 
 
-def _with_times(text: pl.Series, serial: pl.Series) -> pl.Series:
+def _with_times(text: pl.Series, serial: pl.Series, is_duration: bool) -> pl.Series:
     """A time or a duration is stored as a date just after the workbook's epoch, which is in 1899 or 1904."""
     are_days = ((serial % _DAY == 0) & (serial > 0)).all()
-    if are_days or (serial.abs() > _LONGEST_DURATION).any():
-        return text
+    if not is_duration and (are_days or (serial.abs() > _LONGEST_DURATION).any()):
+        serial = blanked(serial, serial >= _DAY)  # which leaves only what can be no date
     span = serial.abs()
     sign = pl.Series(["-"]).new_from_index(0, len(text)).zip_with(serial < 0, pl.Series([""]))
     hours = (span // 3_600_000).cast(pl.String)

@@ -1,4 +1,4 @@
-"""What fastexcel does not tell of an xlsx file: its size before it is loaded, merged cells, uncomputed formulas."""
+"""What fastexcel does not tell of an xlsx file: its size, merged cells, uncomputed formulas and durations."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ _WIDEST_SHEET = 16_384
 _PLACE = rb"([A-Za-z]{1,99})([0-9]{1,99})"
 _FILLED_CELL = re.compile(rb' r="' + _PLACE + rb'"[^<>/]*>')
 _MERGED = re.compile(rb'mergeCell ref="' + _PLACE + b":" + _PLACE + b'"')
+_ELAPSED = re.compile(r"\[(h+|m+|s+)\]", re.I)  # in a number format, as in [h]:mm
+_BUILT_IN_ELAPSED = "46"
 _FORMULA = re.compile(rb' r="(\w+)"([^<>]*)><(?:\w+:)?f\b(?:[^<>]*/>|[^<>]*>[^<]*</[^<>]*>)(?:<(?:\w+:)?v>([^<]*))?')
 
 
@@ -41,6 +43,7 @@ class Layout:
     merged: list[Area] = field(default_factory=list)
     uncomputed: int = 0  # formulas
     first_formula: str = ""
+    durations: set[int] = field(default_factory=set)  # columns, from 0
 
 
 def read_layouts(data: bytes, origin: Origin) -> dict[str, Layout]:
@@ -56,7 +59,16 @@ def read_layouts(data: bytes, origin: Origin) -> dict[str, Layout]:
         book = archive.read("xl/workbook.xml")
         is_stale = b'fullCalcOnLoad="1"' in book  # as libraries ask, which write 0 for every formula's value
         sheets = _sheet_members(book, archive.read("xl/_rels/workbook.xml.rels"))
-        return {name: _layout(archive.open(path), is_stale, origin) for name, path in sheets if path in members}
+        styles = _duration_styles(archive.read("xl/styles.xml")) if "xl/styles.xml" in members else []
+        return {name: _layout(archive.open(path), is_stale, styles, origin) for name, path in sheets if path in members}
+
+
+def _duration_styles(xml: bytes) -> list[bytes]:
+    styles = ElementTree.fromstring(xml)
+    codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/{*}numFmt")}
+    elapsed = {_BUILT_IN_ELAPSED, *(number for number, code in codes.items() if _ELAPSED.search(code))}
+    formats = (style.get("numFmtId") for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return [b"%d" % at for at, number in enumerate(formats) if number in elapsed]
 
 
 def _sheet_members(book: bytes, relationships: bytes) -> Iterator[tuple[str, str]]:
@@ -66,15 +78,19 @@ def _sheet_members(book: bytes, relationships: bytes) -> Iterator[tuple[str, str
         yield sheet.get("name", ""), posixpath.normpath(posixpath.join("/xl", targets.get(link, ""))).lstrip("/")
 
 
-def _layout(sheet: IO[bytes], is_stale: bool, origin: Origin) -> Layout:
+def _layout(sheet: IO[bytes], is_stale: bool, duration_styles: list[bytes], origin: Origin) -> Layout:
     layout = Layout()
     height = width = formulas = zeros = 0
+    first = ""
     for xml in _pieces(sheet):
         if found := _FILLED_CELL.findall(xml):
             columns, rows = map(set, zip(*found, strict=True))
             height = max(height, *map(int, rows))
             width = max(width, *map(_column_number, columns))
         _check_size(height, width, origin)
+        if duration_styles:
+            styled = rb' r="([A-Z]{1,3})[0-9]+"[^<>]* s="(?:%b)"[^<>/]*>' % b"|".join(duration_styles)
+            layout.durations |= {_column_number(letters) - 1 for letters in set(re.findall(styled, xml))}
         for left, top, right, bottom in _MERGED.findall(xml):
             layout.merged.append(
                 Area(int(top) - 1, _column_number(left) - 1, int(bottom) - 1, _column_number(right) - 1)
@@ -82,12 +98,13 @@ def _layout(sheet: IO[bytes], is_stale: bool, origin: Origin) -> Layout:
         for cell in _FORMULA.finditer(xml) if b"f>" in xml else ():
             place, attributes, value = cell.groups()
             is_absent = not value and b't="str"' not in attributes  # a text formula may come out empty
-            if (is_absent or value == b"0") and not layout.first_formula:
+            first = first or place.decode()
+            if is_absent and not layout.uncomputed:
                 layout.first_formula = place.decode()
             layout.uncomputed += is_absent
             zeros += value == b"0"
             formulas += 1
-    return replace(layout, uncomputed=formulas) if is_stale and zeros == formulas else layout
+    return replace(layout, uncomputed=formulas, first_formula=first) if is_stale and zeros == formulas else layout
 
 
 def _pieces(sheet: IO[bytes]) -> Iterator[bytes]:
