@@ -48,5 +48,7 @@ def holding(path: FilePath) -> Iterator[None]:
         try:
             yield
         finally:
-            with suppress(OSError):  # a process that waits on the marker sees that it has gone, and makes another
+            # A process that waits on the marker sees that it has gone, and makes another. Before 3.29.5 filelock
+            # either did not look, or removed the marker again on release, which by then could be that other one.
+            with suppress(OSError):
                 marker.unlink()
