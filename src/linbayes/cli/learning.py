@@ -23,7 +23,9 @@ def learn(model: Any, data: Data, overview: Overview, target: str, features: lis
     data = only_columns(data, [*features, target])
     data = labelled_only(data, target)[0] if skipped else data
     with working("fitting", overview.rows - skipped), warnings.catch_warnings():
-        warnings.simplefilter("ignore", MissingCodeWarning)  # which reading the file has given
+        # Reading the file has given both.
+        warnings.simplefilter("ignore", MissingCodeWarning)
+        warnings.filterwarnings("ignore", r".*, row \d+: .* read as text")
         try:
             if is_streamed(data) and getattr(model, "forgetting", 1) != 1:  # the rows' order matters
                 list(map_batches(lambda batch: len(batch) and model.partial_fit(batch, target), data))

@@ -1,7 +1,10 @@
 """Every error derives from `LinbayesError` and from the built-in that users would catch."""
 
 import importlib
-from collections.abc import Hashable, Iterable
+import sys
+import warnings
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -48,6 +51,25 @@ class MissingExtraError(LinbayesError, ImportError):
 
 class LinbayesWarning(UserWarning):
     """The call succeeded, and something about it deserves a look."""
+
+
+def warn(message: str | Warning, category: type[Warning] = LinbayesWarning) -> None:
+    """A warning that points at the first caller outside the package, however deep it arose."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("linbayes", "contextlib"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def warning_once() -> Iterator[None]:
+    """Many batches and calls give the same warning with other examples after its colon: keep the first."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", LinbayesWarning)
+        yield
+    firsts = {str(warning.message).partition(":")[0]: warning for warning in reversed(caught)}
+    for warning in firsts.values():
+        warn(warning.message)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -22,7 +22,7 @@ from linbayes.core.pool import serial_blas
 from linbayes.core.summary import add
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block, blank
-from linbayes.data.frames import PandasFrame, is_dask, rows_of
+from linbayes.data.frames import PandasFrame, check_aligned, is_dask, rows_of
 from linbayes.data.reading import FirstLook, Reader
 from linbayes.data.roles import count_distinct
 from linbayes.data.schema import Schema
@@ -73,6 +73,7 @@ def read_collection(X: Data, reader: Reader, y: Data, weight: Data) -> Source:
         reader = _settled(reader, X, [part[0] for part in parts], y, weight)
 
     def read(part: Data, y: Data, weight: Data, offset: Data, index: int) -> Run:
+        _check_labels(part, {"y": y, "sample_weight": weight, "offset": offset})
         return replace(reader, offset=offset)(part, y, weight, 0, f"partition {index}").split() if part.shape[0] else []
 
     source = Cluster([_task(read, *part, index) for index, part in enumerate(parts)], lengths)
@@ -83,6 +84,7 @@ def over_partitions(function: Callable[..., Any], X: Data, columns: dict[str, Da
     """`function(rows, *values)` of each partition that has rows, worked out where it is."""
 
     def work(rows: Data, *values: Data) -> list[Any]:
+        _check_labels(rows, dict(zip(columns, values, strict=True)))
         return [function(rows, *values)] if rows.shape[0] else []
 
     parts, _ = partitions(X, columns, counts_rows=True)
@@ -107,7 +109,24 @@ def partitions(X: Data, columns: dict[str, Data], counts_rows: bool = False) -> 
     if counts_rows and np.isnan(sum(lengths)) and any(in_memory):
         lengths = list(dask.compute(*(part.shape[0] for part in parts)))
     shares = [_cut(values, lengths, what) for what, values in columns.items()]
+    for (what, values), share in zip(columns.items(), shares, strict=True):
+        has_labels = not (is_array or isinstance(values, da.Array))
+        if is_dask(values) and not has_labels and _shuffles(parts[0]) != _shuffles(share[0]):
+            raise InputError(
+                f"X and {what} come from separate runs of a Dask shuffle (as in a merge or a sort), which order the "
+                "rows differently. Pass the frame and its column as they are, or persist() the frame first."
+            )
     return list(zip(parts, *shares, strict=True)), lengths
+
+
+def _shuffles(part: Any) -> set[str]:
+    """The shuffles on disk or between workers that lead to a partition. Each has one barrier, and no fixed order."""
+    return {key for key in map(str, part.__dask_graph__()) if "barrier-" in key}
+
+
+def _check_labels(rows: Data, columns: dict[str, Data]) -> None:
+    for what, values in columns.items():
+        check_aligned(rows, values, what, is_part=True)
 
 
 def _cut(values: Data, lengths: list[float], what: str) -> list[Any]:

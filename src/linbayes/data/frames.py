@@ -54,16 +54,23 @@ def rows_of(values: Data, rows: slice) -> Data:
     return values.iloc[rows] if hasattr(values, "iloc") else values[rows]
 
 
-def check_aligned(X: Data, values: Data, what: str) -> None:
-    """Rows are paired by position, which pandas's labels may contradict."""
-    if not (is_instance(X, "pandas", "DataFrame") and hasattr(values, "iloc")) or is_dask(values):
+def check_aligned(X: Data, values: Data, what: str, is_part: bool = False) -> None:
+    """Rows are paired by position, which pandas's labels may contradict. A partition holds only some of the labels."""
+    if not (_has_labels(values) and _has_labels(X)):
         return
-    ours, theirs = X.index, values.index
-    if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
+    ours, theirs = X.index, values.index.compute() if is_dask(values) else values.index
+    if len(ours) != len(theirs) or ours.equals(theirs):
+        return
+    shared = ours.isin(theirs)
+    if shared.any() if is_part else shared.all() and theirs.isin(ours).all():
         raise InputError(
             f"{what} has the index of X in another order, so its values would be paired with the wrong rows. "
             f"Pass {what}.loc[X.index] to pair them by label, or {what}.to_numpy() to pair them by position."
         )
+
+
+def _has_labels(data: Data) -> bool:
+    return hasattr(data, "index") and hasattr(data, "loc")
 
 
 class PolarsFrame:
@@ -172,6 +179,8 @@ class PandasFrame:
 
     def order(self, at: int) -> list[Any]:
         dtype = self.dtypes[at]
+        if getattr(getattr(dtype, "pyarrow_dtype", None), "ordered", False):
+            return _through_arrow(self.column(at)).order(0)
         return dtype.categories.tolist() if getattr(dtype, "ordered", False) else []
 
     def sample(self, at: int, count: int) -> list[Any]:
@@ -190,7 +199,7 @@ class PandasFrame:
     def text(self, at: int) -> Any:
         column = self.column(at)
         if getattr(column.dtype, "storage", None) == "pyarrow" and column.dtype.kind in "OU":
-            return PolarsFrame(from_arrow(sys.modules["pyarrow"].table({"": column}))).text(0)
+            return _through_arrow(column).text(0)
         return _as_strings(column.tolist())
 
     def kind(self, at: int) -> str:
@@ -241,6 +250,10 @@ def _is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or (cell != cell) is True or (cell != cell) is np.True_
 
 
+def _through_arrow(column: Any) -> PolarsFrame:
+    return PolarsFrame(from_arrow(sys.modules["pyarrow"].table({"cells": column})))
+
+
 def _as_strings(cells: list[Any]) -> Any:
     import polars as pl
 
@@ -251,12 +264,12 @@ def _of_columns(columns: Mapping[Any, Any]) -> Frame:
     """A dict of columns, or of the cells of one row. As in pandas, a single cell beside columns is repeated."""
     import polars as pl
 
-    if any(is_instance(cells, "pandas", "Series") for cells in columns.values()):  # which pair by their labels
-        return PandasFrame(sys.modules["pandas"].DataFrame(columns))
     lengths = {name: len(cells) for name, cells in columns.items() if _is_column(cells)}
     rows = max(lengths.values(), default=1)
     if short := [name for name, length in lengths.items() if length < rows]:
         raise InputError(f"The columns {listed(short)} have fewer than the {rows:,} rows of the longest.")
+    if any(map(_needs_pandas, columns.values())):
+        return PandasFrame(sys.modules["pandas"].DataFrame(columns))
     series = [_series(str(name), cells if name in lengths else [cells] * rows) for name, cells in columns.items()]
     return PolarsFrame(pl.DataFrame(series))
 
@@ -268,6 +281,13 @@ def _of_rows(rows: Any) -> Frame:
             raise InputTypeError(f"Row {at} is a {type(row).__name__}, where the first is a dict. Give every row so.")
     names = {name: None for row in rows for name in row}
     return _of_columns({name: [row.get(name) for row in rows] for name in names})
+
+
+def _needs_pandas(cells: Any) -> bool:
+    """Series pair by their labels, and categoricals have levels of their own."""
+    return is_instance(cells, "pandas", "Series") or is_instance(
+        getattr(cells, "dtype", None), "pandas", "CategoricalDtype"
+    )
 
 
 def _is_column(cells: Any) -> bool:
@@ -282,6 +302,8 @@ def _series(name: str, cells: Any) -> Any:
 
     if isinstance(cells, pl.Series) or (isinstance(cells, np.ndarray) and cells.dtype.kind in "biufU"):
         return pl.Series(name, cells)
+    if hasattr(cells, "to_pylist"):  # an Arrow array
+        return _through_arrow(cells).column(0).alias(name)
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "Mm":
         return pl.Series(name, cells.astype(f"{cells.dtype.char}8[us]"))
     cells = [None if _is_missing(cell) else _as_python(cell) for cell in cells]

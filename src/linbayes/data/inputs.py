@@ -1,13 +1,12 @@
 """The door for all data: whatever a user passes becomes a source of blocks in one schema."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from linbayes.core.arrays import beside
-from linbayes.core.errors import InputError, LinbayesWarning, listed
+from linbayes.core.errors import InputError, listed, warn
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
@@ -44,7 +43,7 @@ def for_training(
     if census.weight == 0 and reader.known is None:
         raise InputError("Every sample weight is zero; at least one row must count.")
     if reader.known is None and census.schema.left_out:
-        warnings.warn(leaving_note(census.schema.left_out), LinbayesWarning, stacklevel=5)
+        warn(leaving_note(census.schema.left_out))
     census = census.pruned()
     schema = census.schema if reader.known is None else reader.known + census.schema
     if classes is not None:
@@ -101,12 +100,11 @@ class _Surprises:
         unseen, self.unseen = self.unseen, {}
         if unseen:
             found = "; ".join(f"{name!r} has {listed(sorted(map(str, new))[:4])}" for name, new in unseen.items())
-            warnings.warn(f"Levels unseen in training count as unknown: {found}.", LinbayesWarning, stacklevel=5)
+            warn(f"Levels unseen in training count as unknown: {found}.")
         far, self.far = self.far, {}
         if far and self.ranges is not None:
             found = "; ".join(self.ranges.describe(self.schema, at, far[at]) for at in sorted(far)[:8])
-            message = f"Rows far outside the training range may get wild predictions: {found}."
-            warnings.warn(message, LinbayesWarning, stacklevel=5)
+            warn(f"Rows far outside the training range may get wild predictions: {found}.")
 
 
 def _note_codes(block: Block) -> None:
@@ -116,7 +114,7 @@ def _note_codes(block: Block) -> None:
     if note := note_on_codes(
         ends.low, ends.high, lambda at: sample[:, at], lambda at: schema.name(schema.number_at[at])
     ):
-        warnings.warn(note, MissingCodeWarning, stacklevel=6)
+        warn(note, MissingCodeWarning)
 
 
 def _elsewhere(reader: Reader, X: Data, y: Data, weight: Data) -> Source | None:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from linbayes.core import progress
 from linbayes.core.arrays import to_host
-from linbayes.core.errors import InputError, LinbayesError
+from linbayes.core.errors import InputError, LinbayesError, warning_once
 from linbayes.core.typing import Data
 from linbayes.data.frames import PolarsFrame, as_frame, check_aligned, is_dask, is_instance, rows_of
 from linbayes.data.reading import find_columns
@@ -30,15 +30,21 @@ def in_step(function: Callable[..., Result], X: Data, schema: Schema | None, **c
     if is_dask(X):
         from linbayes.data.cluster import over_partitions
 
-        return over_partitions(paired, X, columns)
+        with warning_once():
+            return over_partitions(paired, X, columns)
     if not is_streamed(X):
         return [paired(X, *columns.values())]
+    with warning_once():
+        return _over_batches(paired, X, schema, columns)
+
+
+def _over_batches(function: Callable[..., Result], X: Data, schema: Schema | None, columns: Data) -> list[Result]:
     results = []
     done = 0
     for frame, place in batches(X, schema):
         rows = slice(done, done := done + frame.height)
         with place:
-            results.append(paired(frame, *(_part(values, rows) for values in columns.values())))
+            results.append(function(frame, *(_part(values, rows) for values in columns.values())))
     for what, values in columns.items():
         if not (values is None or isinstance(values, str)) and len(values) != done:
             raise InputError(f"X has {done:,} rows and {what} has {len(values):,}.")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from functools import cached_property
+from itertools import count
+from math import comb
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.schema import Schema
 
+_FALSE_ALARM_ODDS = 500  # against an ordinary cell passing a fence
+
 
 @record
 class Ranges:
@@ -20,6 +24,7 @@ class Ranges:
 
     low: Array
     high: Array
+    rows: int  # that they come from
 
     def __post_init__(self) -> None:
         check_shapes(high=(self.high, (len(self.low),)))
@@ -31,32 +36,34 @@ class Ranges:
             cells = as_float(numbers)
             low = xp.min(xp.where(xp.isnan(cells), np.inf, cells), axis=0)
             high = xp.max(xp.where(xp.isnan(cells), -np.inf, cells), axis=0)
-            return cls(to_host(low), to_host(high))
+            return cls(to_host(low), to_host(high), numbers.shape[0])
         if numbers.size > SMALL and numbers.flags.c_contiguous:
             from linbayes.data.kernels import column_ends
 
-            return cls(*column_ends(numbers))
+            low, high = column_ends(numbers)
+            return cls(low, high, len(numbers))
         cells = numbers if numbers.dtype.kind == "f" else numbers.astype(float)
         low = np.fmin.reduce(cells, axis=0, initial=np.inf)
         high = np.fmax.reduce(cells, axis=0, initial=-np.inf)
-        return cls(low.astype(float), high.astype(float))
+        return cls(low.astype(float), high.astype(float), len(numbers))
 
     def __add__(self, other: Ranges) -> Ranges:
-        return Ranges(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+        return Ranges(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.rows + other.rows)
 
     def moved(self, own: Schema, wider: Schema) -> Ranges:
         """With room for the columns that have had their first value since."""
         ends = np.repeat([[np.inf], [-np.inf]], len(wider.number_at), axis=1)
         ends[:, np.searchsorted(wider.number_at, own.number_at)] = self.low, self.high
-        return Ranges(*ends)
+        return Ranges(ends[0], ends[1], self.rows)
 
     @cached_property
     def fences(self) -> tuple[Array, Array]:
-        """Far is further outside the range than the range is wide. A constant column has no slope to follow."""
+        """Far is a width or more outside the range. A constant column has no slope to follow."""
         varies = self.low < self.high
         low = np.where(varies, self.low, -np.inf)
         high = np.where(varies, self.high, np.inf)
-        return low - (high - low), high + (high - low)
+        margin = _widths(self.rows) * (high - low)
+        return low - margin, high + margin
 
     def far_cells(self, block: Block) -> dict[int, float]:
         """For each of the block's numeric columns that goes past a fence, a value that does."""
@@ -81,8 +88,17 @@ class Ranges:
 
     @cached_property
     def _widest_fences(self) -> tuple[float, float]:
-        whole = Ranges(self.low.min(keepdims=True, initial=0), self.high.max(keepdims=True, initial=0))
+        whole = Ranges(self.low.min(keepdims=True, initial=0), self.high.max(keepdims=True, initial=0), self.rows)
         return whole.fences[0][0], whole.fences[1][0]
+
+
+def _widths(rows: int) -> int:
+    """How many widths of the range are far. Few rows show little of a column, so it takes more than one.
+
+    With an exponential tail, a new cell passes the greatest of n by k widths once in (n + 1) C(n − 1 + k, k) times.
+    """
+    n = max(rows, 2)
+    return next(k for k in count(1) if (n + 1) * comb(n - 1 + k, k) >= _FALSE_ALARM_ODDS)
 
 
 def _as_date(days: float) -> str:

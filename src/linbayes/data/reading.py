@@ -70,10 +70,10 @@ class Reader:
         for at in columns:
             name = head.names[at]
             if name not in self.kinds and head.kind(at) == "category" and not head.is_categorical(at):
-                if found := Strings(head, at).discovered(quietly=True):
+                if found := Strings(head, at).discovered():
                     look.kinds[name] = found.kind
                     look.conventions[name] = found.convention
-                elif any(isinstance(cell, str) and not cell.isdigit() for cell in head.sample(at, 200)):
+                elif any(isinstance(cell, str) and not cell.lstrip("+-").isdigit() for cell in head.sample(at, 200)):
                     look.kinds[name] = "category"
         return look
 
@@ -117,10 +117,11 @@ class Reader:
         left_out, prose = self._special_columns(frame, found)
         if left_out and not by_position:
             found = [there for there in found if frame.names[there] not in left_out]
+        unread = self.known.left_out if self.known else left_out
         columns = Columns(frame, start, origin)
         for at, there in enumerate(found):
             name = frame.names[there]
-            if name in left_out:
+            if name in unread:
                 columns.kinds[at] = "empty"
                 continue
             wanted = self.known.kind(at) if self.known else "text" if name in prose else "empty"
@@ -158,7 +159,7 @@ class Reader:
         }
         if len(left_out) == len(columns):
             for there in columns:  # past the limit, `keep` would be no remedy
-                check_levels(frame.names[there], frame.hashes(there).n_unique())
+                check_levels(frame.names[there], len(np.unique(frame.hashes(there).to_numpy())))
             raise InputError(f"There is no column to predict from. {leaving_note(left_out)}")
         return left_out, prose
 

@@ -7,7 +7,7 @@ sample even a column of returning customers hardly does.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,7 @@ _AXIS_WORDS = {"x", "t", "time", "timestamp", "date", "year", "quarter", "month"
 _AXIS_WORDS |= {"minute", "second", "step", "period", "epoch", "trial", "trend"}
 # Han, kana and Thai put no space between words, so two of their characters count as one.
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]{2})")
+_is_email = re.compile(r"\s*[^@\s]+@[^@\s]+\.[^@\s]+\s*").fullmatch
 _has_letter = re.compile(r"[^\W\d_]").search
 
 
@@ -106,13 +107,23 @@ def _suspect(frame: Frame, at: int, width: int) -> Suspect | None:
     if frame.kind(at) == "number":
         return _numbered(frame, at, words, is_called_id, width) if width > 1 else None  # alone, it is a trend's x
     sample = frame.sample(at, _SAMPLE) if frame.kind(at) == "category" else []
-    if not sample or not all(isinstance(cell, str | bytes) or hasattr(cell, "urn") for cell in sample):  # or a UUID
+    if not (_mostly(map(_is_written, sample)) or (is_called_id and frame.is_categorical(at))):
         return None
     cells = list(map(str, sample))
     if 4 * len(set(cells)) <= len(cells) or _holds_quantities(cells):
         return None
     count = 0 if frame.is_categorical(at) else sum(map(_word_count, cells))
-    return Suspect(count / len(cells), 0.5, 3) if is_called_id else Suspect(count / len(cells))
+    is_meant_as_id = is_called_id or _mostly(map(_is_email, cells))
+    return Suspect(count / len(cells), 0.5, 3) if is_meant_as_id else Suspect(count / len(cells))
+
+
+def _mostly(findings: Iterable[object]) -> bool:
+    """A spreadsheet leaves a stray number among strings."""
+    return sum(1 if found else -1 for found in findings) > 0
+
+
+def _is_written(cell: object) -> bool:
+    return isinstance(cell, str | bytes) or hasattr(cell, "urn")  # or a UUID
 
 
 def _numbered(frame: Frame, at: int, words: list[str], is_called_id: bool, width: int) -> Suspect | None:

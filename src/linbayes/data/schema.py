@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from linbayes.core.errors import InputError, LimitError
+from linbayes.core.errors import InputError, LimitError, listed
 from linbayes.core.records import record
 from linbayes.core.typing import Array
 
@@ -83,7 +83,9 @@ class Schema:
         if other is self:
             return self
         if (self.width, self.names) != (other.width, other.names):
-            raise InputError("The two sets of rows have different columns; give both the same, in one order.")
+            odd = sorted(self.left_out.keys() ^ other.left_out.keys())
+            cause = f" Only one left out {listed(odd)}: drop that from both, or name it in keep=." if odd else ""
+            raise InputError(f"The two sets of rows have different columns; give both the same, in one order.{cause}")
         kinds = {at: self._shared_kind(other, at) for at in self.kinds.keys() | other.kinds.keys()}
         orders = other.orders | self.orders
         levels = {
@@ -99,6 +101,7 @@ class Schema:
             self,
             kinds=kinds,
             levels=levels,
+            target=self.target or other.target,
             classes=_all_classes(self.classes, other.classes),
             orders=orders,
             spans=spans,

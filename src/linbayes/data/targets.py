@@ -1,14 +1,13 @@
 """Targets and weights, from whatever holds them."""
 
 import datetime as dt
-import warnings
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from linbayes.core.arrays import as_float, beside, detached, namespace, on_device, to_host
-from linbayes.core.errors import InputError, InputTypeError
+from linbayes.core.errors import InputError, InputTypeError, warn
 from linbayes.core.typing import Array, Data
 from linbayes.data.frames import as_column, as_frame, factorize_objects
 from linbayes.data.schema import MISSING, MOST_CLASSES, Schema
@@ -85,8 +84,7 @@ def _vector(values: Data, what: str) -> Array:
     if values.ndim == 2 and values.shape[1] == 1 and what == "y":
         from sklearn.exceptions import DataConversionWarning
 
-        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        warn("A column-vector y was passed when a 1d array was expected. Pass y.ravel().", DataConversionWarning)
         return values[:, 0]
     if values.ndim != 1:
         raise InputError(f"{what} should be a 1d array, with one value a row; got shape {tuple(values.shape)}.")

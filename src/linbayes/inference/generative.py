@@ -82,7 +82,7 @@ class Recipe:
         if len(gaussian[0]) == len(found.low):
             return found
         is_gaussian = np.isin(self.schema.number_at, gaussian[0])
-        return Ranges(np.where(is_gaussian, found.low, np.inf), np.where(is_gaussian, found.high, -np.inf))
+        return Ranges(np.where(is_gaussian, found.low, np.inf), np.where(is_gaussian, found.high, -np.inf), found.rows)
 
     def summarise(self, block: Block) -> ClassTotals | None:
         """The totals of the rows that have a label and a weight."""

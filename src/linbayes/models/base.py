@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection
+from itertools import islice
+from traceback import walk_stack
 from typing import Any, Self
 
 import numpy as np
@@ -130,9 +132,11 @@ class Estimator(BaseEstimator):
 
         So the getter of `coef_` calls this, which looks at who asked.
         """
-        asker = sys._getframe(2).f_globals.get("__name__", "")
+        frames = islice(walk_stack(sys._getframe(2)), 2)  # a selector may ask through the user's importance_getter
+        askers = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+        is_selector = any(name.startswith("sklearn.feature_selection") for name in askers)
         schema = self.schema_
-        if asker.startswith("sklearn.feature_selection") and (schema.left_out or names() != schema.column_names):
+        if is_selector and (schema.left_out or names() != schema.column_names):
             odd = [*schema.left_out, *sorted(set(names()) ^ set(schema.column_names))]
             raise InputError(
                 f"A feature selector needs one coefficient for each column, and this model differs in {listed(odd)}. "

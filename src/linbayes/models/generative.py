@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -11,7 +10,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from linbayes.core.arrays import first_greatest, to_host
-from linbayes.core.errors import InputError, InputTypeError, LinbayesWarning, check_choice, listed
+from linbayes.core.errors import InputError, InputTypeError, check_choice, listed, warn
 from linbayes.core.locks import in_turn
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
@@ -212,7 +211,7 @@ class GenerativeClassifier(Classifier):
         result = super()._over_rows(X, function if density is None else watched, offset, warns_of_far_rows)
         if unseen:
             names = listed(map(self.schema_.name, sorted(unseen)))
-            warnings.warn(f"Levels unseen in training count as unknown, in {names}.", LinbayesWarning, stacklevel=3)
+            warn(f"Levels unseen in training count as unknown, in {names}.")
         return result
 
 

@@ -62,7 +62,7 @@ class RegressionFit:
 
     @cached_property
     def ranges(self) -> Ranges:
-        return Ranges(self.survey.columns.low, self.survey.columns.high)
+        return Ranges(self.survey.columns.low, self.survey.columns.high, self.survey.census.rows)
 
     @cached_property
     def coefficients(self) -> Coefficients:

@@ -5,12 +5,12 @@ from typing import Any
 
 from scipy.stats import sem
 
-from linbayes.core.errors import InputError
+from linbayes.core.errors import InputError, warning_once
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data, Seed
 from linbayes.report.folds import Folds
 from linbayes.report.forecasts import Forecast, classifies, forecast, warn_of_unlabelled
-from linbayes.report.rows import target_of, warning_once
+from linbayes.report.rows import target_of
 
 
 def compare(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from scipy.stats import norm
 
 from linbayes.core.arrays import to_host
-from linbayes.core.errors import InputError, LinbayesWarning, listed
+from linbayes.core.errors import InputError, listed, warn, warning_once
 from linbayes.core.gaussian import tail
 from linbayes.core.typing import Array, Data
 from linbayes.data.pairing import in_step, is_streamed
@@ -18,7 +17,7 @@ from linbayes.data.schema import MISSING, UNSEEN, positions
 from linbayes.data.targets import read_labels, read_quantities
 from linbayes.decision.class_prior import probabilities_in_use
 from linbayes.decision.losses import QuantityLoss
-from linbayes.report.rows import target_of, warning_once
+from linbayes.report.rows import target_of
 
 
 @dataclass(frozen=True)
@@ -119,8 +118,7 @@ def warn_of_unlabelled(labelled: Array) -> None:
     if not labelled.any():
         raise InputError("No row has a target, so there is nothing to score.")
     if missing := np.count_nonzero(~labelled):
-        message = f"Rows with no target are not scored: {missing:,} of {len(labelled):,}."
-        warnings.warn(message, LinbayesWarning, stacklevel=4)
+        warn(f"Rows with no target are not scored: {missing:,} of {len(labelled):,}.")
 
 
 def refuse_class_options(**options: Any) -> None:

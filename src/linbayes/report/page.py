@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from linbayes import __version__
-from linbayes.core.errors import require
+from linbayes.core.errors import require, warning_once
 from linbayes.core.files import refuse_overwriting, replacing
 from linbayes.core.summary_table import SummaryTable, printable
 from linbayes.core.typing import Data, FilePath
@@ -28,7 +28,7 @@ from linbayes.report.evaluation import SCORE_NAMES, Evaluation
 from linbayes.report.forecasts import ClassForecast, QuantityForecast, forecast
 from linbayes.report.overview import Overview, describe, giveaways, short
 from linbayes.report.provenance import was_fitted_on
-from linbayes.report.rows import split_target, spread, take, target_of, warning_once
+from linbayes.report.rows import some_rows, split_target, target_of
 
 MOST_EFFECTS = 20
 MOST_COLUMNS = 200
@@ -116,7 +116,7 @@ def _of_quantity(found: QuantityForecast, target: str, loss: Any) -> dict[str, A
 
 def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any]:
     if not hasattr(model, "coef_interval"):
-        sizes = influences(model, take(rows, spread(np.shape(rows)[0], 300)), MOST_EFFECTS)
+        sizes = influences(model, some_rows(rows, 300), MOST_EFFECTS)
         chart = _figure(drawing.bars, sizes, "typical pull on the log odds", height=_height(sizes))
         return {"influences": sizes, "chart": chart}
     found = strongest_effects(model, level, MOST_EFFECTS, hidden=model._rare_terms(LEAST_ROWS))

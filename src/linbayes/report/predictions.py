@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from linbayes.core.arrays import to_host
-from linbayes.core.errors import InputError
+from linbayes.core.errors import InputError, warning_once
 from linbayes.core.files import refuse_overwriting
 from linbayes.core.typing import Array, Data, FilePath
 from linbayes.data.frames import is_dask
@@ -21,7 +21,7 @@ from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Cap, Capacity, choose, risks
 from linbayes.report.effects import main_reasons
 from linbayes.report.forecasts import refuse_class_options
-from linbayes.report.rows import as_table, map_batches, warning_once
+from linbayes.report.rows import as_table, map_batches
 
 Columns = dict[str, Any]
 

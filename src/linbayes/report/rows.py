@@ -1,8 +1,6 @@
 """Getting at the rows: in batches, by position, and apart from their target."""
 
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -11,7 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from linbayes.core.arrays import to_host
-from linbayes.core.errors import InputError, LinbayesWarning
+from linbayes.core.errors import InputError
 from linbayes.core.typing import Array, Data
 from linbayes.data.frames import as_frame, factorize_objects, is_dask, is_instance
 from linbayes.data.pairing import batches, is_streamed, split_columns
@@ -95,6 +93,16 @@ def take(X: Data, rows: Array) -> Data:
     return sparse.csr_array(X)[rows] if sparse.issparse(X) else np.asarray(to_host(X))[rows]
 
 
+def some_rows(X: Data, most: int) -> Data:
+    """At most so many rows in memory: evenly apart, or the first of each partition of a Dask collection."""
+    if is_dask(X):
+        is_table = hasattr(X, "columns")
+        each = -(-most // X.npartitions)
+        heads = X.map_partitions(lambda part: part.head(each)) if is_table else X.map_blocks(lambda part: part[:each])
+        X = heads.compute()
+    return take(X, spread(np.shape(X)[0], most))
+
+
 def spread(rows: int, most: int) -> Array:
     """The positions of at most so many rows, evenly apart."""
     return np.linspace(0, rows - 1, min(rows, most)).astype(int)
@@ -120,14 +128,3 @@ def _cells(column: Any) -> Any:
     if isinstance(column.dtype, np.dtype) and column.dtype != object:
         return column.to_numpy()
     return column.astype(object).where(column.notna(), None).tolist()
-
-
-@contextmanager
-def warning_once() -> Iterator[None]:
-    """Many batches and calls give the same warning with other examples after its colon: keep the first."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", LinbayesWarning)
-        yield
-    firsts = {str(warning.message).partition(":")[0]: warning for warning in reversed(caught)}
-    for warning in firsts.values():
-        warnings.warn(warning.message, stacklevel=4)
