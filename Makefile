@@ -7,13 +7,18 @@ FLOOR_TESTS := \
 	'tests/test_docs.py::test_examples_run[README.md]' \
 	'tests/test_docs.py::test_examples_run[deployment.md]' \
 	tests/cli/test_commands.py \
+	tests/cli/test_lost_or_leaked.py \
 	tests/core/test_pool.py \
 	tests/core/test_terminal.py \
 	tests/core/test_tiles.py \
 	tests/core/test_torch.py \
 	tests/data/test_columns.py \
+	tests/data/test_dask_pairing.py \
+	tests/data/test_frames.py \
 	tests/data/test_sources.py \
 	tests/io \
+	tests/models/test_identifiers.py \
+	tests/models/test_selectors.py \
 	tests/report/test_onnx.py \
 	tests/report/test_onnx_routes.py \
 	tests/report/test_plot.py
