@@ -5,6 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import linbayes as lb
@@ -32,6 +33,15 @@ def test_a_reordered_frame_keeps_each_target(reordered):
     assert model.score(rows, y) > 0.99
     assert lb.evaluate(model, rows, y)["r2"] > 0.99
     assert lb.NaiveBayes().fit(rows, y > 0).score(rows, y > 0) > 0.95
+
+
+def test_a_figure_shows_each_row_at_its_own_target(reordered):
+    model = lb.BayesianLinearRegression().fit(TABLE[["x"]], TABLE.y)
+    for rows, y in (reordered[["x"]], reordered.y), (reordered, "y"):
+        axes = lb.plot.prediction_band(model, rows, y, ax=Figure().subplots())
+        x, y = max((each.get_offsets() for each in axes.collections), key=len).T
+        assert len(x) == len(TABLE)
+        assert_allclose(y, 2 * x, atol=0.25)
 
 
 def test_arrays_from_two_runs_of_a_shuffle_are_refused(reordered):

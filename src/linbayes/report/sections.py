@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,8 @@ import polars as pl
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array, Data
-from linbayes.data.frames import as_frame
+from linbayes.data.frames import as_frame, is_dask
+from linbayes.data.pairing import in_step
 from linbayes.data.reading import find_columns
 from linbayes.data.schema import positions, spelling
 from linbayes.data.targets import read_labels, read_quantities
@@ -29,7 +31,9 @@ class Section:
 
     @classmethod
     def of(cls, model: Any, X: Data, y: Data, columns: Sequence[str | int] | None, count: int) -> Section:
-        schema, frame = getattr(model, "schema_", None), as_frame(X)
+        schema = getattr(model, "schema_", None)
+        X, y = _gathered(X, y) if is_dask(X) else (X, y)
+        frame = as_frame(X)
         target = y if isinstance(y, str) else schema and schema.target
         if y is None and frame and target and spelling(target) in map(spelling, frame.names):
             y = target
@@ -68,6 +72,15 @@ class Section:
         if self.dimensions is None:
             return rows
         return rows.to_numpy()[:, 0] if self.dimensions == 1 else rows.to_numpy()
+
+
+def _gathered(X: Data, y: Data) -> tuple[Data, Data]:
+    """A Dask collection and its target in memory, from one run, since a second may order the rows differently."""
+    if not is_dask(y):
+        return X.compute(), y
+    rows, truths = zip(*in_step(lambda *both: both, X, None, y=y), strict=True)
+    join = sys.modules["pandas"].concat if hasattr(X, "columns") else np.concatenate
+    return join(rows), np.concatenate(truths)
 
 
 def _varying(table: pl.DataFrame, columns: Sequence[str | int] | None, count: int) -> list[str]:
