@@ -91,3 +91,9 @@ def test_a_code_is_noted_once_in_a_fit(save, capsys):
 def test_a_repeated_lowest_value_is_no_code(save):
     frame = pl.DataFrame({"clipped": DRAW.normal(0, 100, 200).clip(-200, None), "loss": [-10, 15, 40, 300] * 50})
     assert lb.read_table(save(frame)).equals(frame)
+
+
+def test_a_warning_points_at_the_caller(save):
+    with pytest.warns(LinbayesWarning) as notes:
+        lb.read_table(save(with_code(*CODES[0])))
+    assert notes[0].filename == __file__

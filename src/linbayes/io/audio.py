@@ -2,7 +2,6 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from linbayes.core.errors import InputError, LinbayesWarning, require
+from linbayes.core.errors import InputError, require, warn
 from linbayes.core.files import replacing
 from linbayes.core.typing import Array, FilePath
 
@@ -45,7 +44,7 @@ def read_audio(path: FilePath, size: int) -> Iterator[Array]:
                 f"{path} is truncated: {100 * share:.3g}% of the audio that its header declares is missing. "
                 f"It has {file.frames:,} samples."
             )
-            warnings.warn(message, LinbayesWarning, stacklevel=2)
+            warn(message)
         done = 0
         while len(block := file.read(size, always_2d=True)):
             done += len(block)
@@ -77,8 +76,7 @@ def write_audio(blocks: Iterable[Array], path: FilePath, info: AudioInfo) -> Non
                 raise InputError(f"{path} would clip: a sample is {peak:.3g} times full scale. {remedy}")
             file.write(block)
     if peak > 1:
-        message = f"{path} peaks at {peak:.3g} times full scale. It is intact, but would clip in a player."
-        warnings.warn(message, LinbayesWarning, stacklevel=2)
+        warn(f"{path} peaks at {peak:.3g} times full scale. It is intact, but would clip in a player.")
 
 
 def _missing_share(path: FilePath) -> float:

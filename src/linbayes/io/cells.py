@@ -3,7 +3,6 @@
 import operator
 import re
 import unicodedata
-import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from linbayes.core.errors import InputError, LinbayesWarning
+from linbayes.core.errors import InputError, LinbayesWarning, warn
 from linbayes.core.typing import Array
 from linbayes.io.options import ReadOptions
 
@@ -46,7 +45,7 @@ class Origin:
 
     def warn(self, message: str, line: int | None = None, category: type[Warning] = LinbayesWarning) -> None:
         if not self.is_quiet:
-            warnings.warn(self._placed(message, line), category, stacklevel=2)
+            warn(self._placed(message, line), category)
 
     def _placed(self, message: str, line: int | None) -> str:
         return f"{self.name}{'' if line is None else f', {self.unit} {line}'}: {message}"
