@@ -328,3 +328,11 @@ def test_many_observations_and_a_prior_that_decides_one_parameter():
     fit = lb.fit_curve(decay, t, y, [1, 1], prior=lb.Normal([np.inf, 1e-7], mean=[0, 0.7]))
     peer = sm.OLS(y, np.exp(-0.7 * t)).fit()
     assert_allclose([fit.params[0], fit.sd[0], fit.dof], [peer.params[0], peer.bse[0], peer.df_resid], rtol=1e-7)
+
+
+@pytest.mark.parametrize("permuted", ["y", "sigma"])
+def test_a_series_in_another_order_is_refused(permuted):
+    given = {"y": pd.Series(Y), "sigma": pd.Series(0.02 + T / 100)}
+    given[permuted] = given[permuted][::-1]
+    with pytest.raises(lb.InputError, match=f"{permuted} has the index of X in another order"):
+        lb.fit_curve(lambda t, a, k: a * np.exp(-k * t), pd.Series(T), start=[1, 1], **given)

@@ -13,6 +13,7 @@ from linbayes.core.gaussian import Gaussian, tail
 from linbayes.core.pool import serial_blas
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
+from linbayes.data.frames import check_aligned
 from linbayes.inference.curve import as_belief, curve_posterior
 from linbayes.inference.priors import Normal
 from linbayes.optimize.arguments import check_functions, check_iterations, finite, real
@@ -125,6 +126,8 @@ def fit_curve(
     (('a', 'k'), array([3. , 0.7]))
     """
     check_functions(f=f, jacobian=jacobian)
+    check_aligned(x, y, "y")
+    check_aligned(x, sigma, "sigma")
     x, y = inputs(x), finite(y, "y", "Remove that observation.")
     names, start = named_start(f, start)
     belief = as_belief(prior, names)
