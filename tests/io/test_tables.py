@@ -389,3 +389,11 @@ def test_wild_files(reference):
     with pytest.raises(InputError, match="line 171"):
         lb.read_table(fires)
     assert dict(lb.read_table(fires, skip_lines=171)["Classes"].value_counts().rows()) == {"fire": 137, "not fire": 106}
+
+
+@pytest.mark.parametrize("width", [32, 33, 80])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_wide_json_lines_keep_their_order_of_columns(tmp_path, width, mark):
+    frame = pl.DataFrame({f"week{at}": [at, 1] for at in range(width, 0, -1)})
+    (path := tmp_path / "t.jsonl").write_text(mark + frame.write_ndjson(), encoding="utf-8")
+    assert lb.read_table(path).equals(frame)

@@ -11,6 +11,8 @@ from linbayes.io.cells import Cells, Origin, from_rows
 from linbayes.io.decoding import blocks, decoded
 from linbayes.io.options import option
 
+_MOST_KEYS_IN_ORDER = 32  # Polars shuffles the keys of a larger object
+
 
 def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
     first_line, skipped = 1, set(origin.options.skip_lines)
@@ -20,7 +22,8 @@ def read(file: BinaryIO, size: int, origin: Origin) -> Iterator[Cells]:
         first_line += len(texts)
         if kept:
             frame = None if skipped else _regular(block, len(kept))
-            yield Cells(origin, _irregular(kept, origin) if frame is None else frame, np.array(list(kept)))
+            frame = _irregular(kept, origin) if frame is None else _in_order(frame, next(iter(kept.values())))
+            yield Cells(origin, frame, np.array(list(kept)))
 
 
 def _regular(block: bytes, height: int) -> pl.DataFrame | None:
@@ -29,6 +32,15 @@ def _regular(block: bytes, height: int) -> pl.DataFrame | None:
     except (pl.exceptions.PolarsError, OSError):
         return None
     return frame if frame.height == height and frame.width else None
+
+
+def _in_order(frame: pl.DataFrame, first_line: str) -> pl.DataFrame:
+    """The first object's keys as it has them, and then the others by name."""
+    if frame.width <= _MOST_KEYS_IN_ORDER:
+        return frame
+    rank = {name: at for at, name in enumerate(json.loads(first_line))}
+    names = sorted(frame.columns, key=lambda name: (rank.get(name, len(rank)), name))
+    return frame.select(pl.selectors.by_name(names))
 
 
 def _irregular(texts: dict[int, str], origin: Origin) -> pl.DataFrame:
