@@ -86,3 +86,17 @@ def test_a_column_vector_beside_an_array():
     rows, y = da.from_array(X[:, None], chunks=150), TABLE[["y"]].to_numpy()
     for target in y, da.from_array(y, chunks=100):
         assert_allclose(lb.BayesianLinearRegression().fit(rows, target).coef_, [2], rtol=0.01)
+
+
+@pytest.mark.parametrize("layout", ["%d-%b-%y", "%d/%m/%y"])
+@pytest.mark.parametrize("model", [lb.BayesianLinearRegression, lb.NaiveBayes])
+def test_all_partitions_settle_one_century(layout, model):
+    born = pd.date_range("1925-01-01", "1999-12-01", freq="MS")
+    born += pd.to_timedelta(20 * (born.year > 1990), "D")  # only the last partition shows that the day is first
+    table = pd.DataFrame({"born": born.strftime(layout), "y": born.year // 10})
+    with pytest.warns(lb.LinbayesWarning, match="1925 to 1999") as notes:
+        found = model().fit(dd.from_pandas(table, npartitions=9), "y")
+    assert len(notes) == 1
+    assert found.schema_.date_span(0) == (born[0].date(), born[-1].date())
+    expected = model().fit(table.assign(born=born), "y").predict({"born": born[:3]})
+    assert_allclose(found.predict(table[:3]), expected, rtol=1e-6)

@@ -16,6 +16,7 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
+import polars as pl
 
 from linbayes.core.errors import InputError
 from linbayes.core.pool import serial_blas
@@ -27,6 +28,9 @@ from linbayes.data.reading import FirstLook, Reader
 from linbayes.data.roles import count_distinct
 from linbayes.data.schema import Schema
 from linbayes.data.source import Function, Run, Source, fold_run, mapped
+from linbayes.io.centuries import Centuries, has_short_years
+from linbayes.io.columns import Column
+from linbayes.io.dates import distinct_days
 
 _BRANCHES = 8
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # mallopt's parameters
@@ -157,15 +161,51 @@ def _settled(reader: Reader, X: Data, parts: list[Any], y: Data, weight: Data) -
         return replace(reader, roles={})
     names = [role if isinstance(role, str) else None for role in (y, weight)]
 
-    def first_look(part: Data) -> FirstLook | None:
-        return reader.first_look(PandasFrame(part), *names) if len(part) else None
+    def first_look(part: Data) -> FirstLook | pl.DataFrame | None:
+        """Or the columns with years of two digits, if their century has yet to be settled."""
+        if not len(part):
+            return None
+        frame = PandasFrame(part)
+        undated = _short_years(frame, apart_from=[*names, *reader.kinds, *reader.spans])
+        return undated if undated.width else reader.first_look(frame, *names)
 
-    look = next(filter(None, (_task(first_look, part).compute() for part in parts)), None)
+    looks = (_task(first_look, part).compute() for part in parts)
+    look = next((look for look in looks if look is not None), None)
     if look is None:
         return reader
+    if isinstance(look, pl.DataFrame):
+        return _settled(_with_centuries(reader, look, parts), X, parts, y, weight)
     suspects = tuple(look.suspects)
     counts = [_task(lambda part: count_distinct(PandasFrame(part), suspects), part) for part in parts]
     return reader.settled(look, _sum(counts).compute() if suspects else ())
+
+
+def _with_centuries(reader: Reader, head: pl.DataFrame, parts: list[Any]) -> Reader:
+    """The reader that puts years of two digits in the century that all the partitions show together."""
+
+    def days(part: Data) -> list[pl.DataFrame]:
+        frame = PandasFrame(part)
+        texts = {name: frame.text(frame.names.index(name)).str.strip_chars() for name in head.columns}
+        return [distinct_days(text).to_frame(name) for name, text in texts.items()]
+
+    frames = [(frame, 0, "X") for each in dask.compute(*(_task(days, part) for part in parts)) for frame in each]
+    centuries = Centuries.of(head, lambda: frames, apart_from=())
+    centuries.read(head, 0, "X")
+    settled = {name: centuries.columns.get(name, Column()).as_dates for name in head.columns}
+    conventions = {name: {"day_first": dates.day_first} for name, dates in settled.items()}
+    spans = {name: dates.span for name, dates in settled.items()}
+    return replace(reader, conventions=conventions, spans=spans)
+
+
+def _short_years(frame: PandasFrame, apart_from: list[str | None]) -> pl.DataFrame:
+    """The columns of strings that are dates with years of two digits."""
+    found = {}
+    for at, name in enumerate(frame.names):
+        if name not in apart_from and frame.dtypes[at].kind in "OU" and not frame.is_categorical(at):
+            sample = [cell.strip() for cell in frame.sample(at, 200) if isinstance(cell, str)]
+            if has_short_years(pl.Series(sample, dtype=pl.String)):
+                found[name] = frame.text(at)
+    return pl.DataFrame(found)
 
 
 def _sum(tasks: list[Any]) -> Any:

@@ -45,6 +45,7 @@ class Reader:
     reads_text: bool = False
     roles: Mapping[str, str] | None = None  # of a table that comes in parts; otherwise found in the table itself
     conventions: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    spans: Mapping[str, tuple[dt.date, dt.date] | None] = field(default_factory=dict)  # which settle the century
 
     def __call__(self, X: Data, y: Data = None, weight: Data = None, start: int = 0, origin: str = "") -> Block:
         frame = as_frame(X)
@@ -70,7 +71,7 @@ class Reader:
         for at in columns:
             name = head.names[at]
             if name not in self.kinds and head.kind(at) == "category" and not head.is_categorical(at):
-                if found := Strings(head, at).discovered():
+                if found := Strings(head, at, 0, "", *self._hints(at, name)).discovered():
                     look.kinds[name] = found.kind
                     look.conventions[name] = found.convention
                 elif any(isinstance(cell, str) and not cell.lstrip("+-").isdigit() for cell in head.sample(at, 200)):
@@ -143,7 +144,7 @@ class Reader:
     def _hints(self, at: int, name: str) -> tuple[dict[str, Any], Any]:
         """How earlier rows wrote a column, and the span of their dates."""
         if self.known is None:
-            return self.conventions.get(name, {}), None
+            return self.conventions.get(name, {}), self.spans.get(name)
         return self.known.conventions.get(at, {}), self.known.date_span(at)
 
     def _special_columns(self, frame: Frame, columns: list[int]) -> tuple[dict[str, str], set[str]]:

@@ -45,6 +45,7 @@ class Strings:
             return None
         from linbayes.io import blanks
         from linbayes.io.columns import Column, likely_kind, may_be_quantities
+        from linbayes.io.dates import Dates
 
         if not has_numbers and likely_kind(blanks.tidied(_series(strings))) not in ("number", "date", "time"):
             return None
@@ -53,7 +54,7 @@ class Strings:
         if not (has_numbers or may_be_quantities(text)):
             _note_whole_numbers(text, batch)
             return None
-        column = Column()
+        column = Column(as_dates=Dates.near(*self.span)) if self.span else Column()
         values = column.read(text, batch)
         return _quantities(values, column) if column.kind in ("number", "date", "time") else None
 

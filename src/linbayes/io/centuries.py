@@ -28,7 +28,7 @@ class Centuries:
 
         origin = Origin("", ReadOptions(), unit="row", is_whole=False, is_frame=True, again=again)
         names = [name for name, dtype in head.schema.items() if dtype == pl.String and name not in apart_from]
-        return cls(origin, {name: Column() for name in names if _has_short_years(head[name].alias(""))})
+        return cls(origin, {name: Column() for name in names if has_short_years(head[name].alias(""))})
 
     def read(self, frame: pl.DataFrame, start: int, source: str) -> pl.DataFrame:
         for name, column in self.columns.items():
@@ -37,7 +37,7 @@ class Centuries:
         return frame
 
 
-def _has_short_years(text: pl.Series) -> bool:
+def has_short_years(text: pl.Series) -> bool:
     return likely_kind(text) == "date" and dates.has_short_years(text.drop_nulls().head(200))
 
 

@@ -58,6 +58,12 @@ class Dates:
         """A reader that takes a year of two digits to be in the century nearest to these dates."""
         return cls(first_year=(first.year + last.year + 1) // 2 - 50)
 
+    @property
+    def span(self) -> tuple[dt.date, dt.date] | None:
+        """The dates from which `near` makes a reader of the same century."""
+        first = self.first_year
+        return None if first is None else (dt.date(first, 1, 1), dt.date(first + 99, 12, 31))
+
     def read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         """Dates, or datetimes in UTC if any has a time; null where a cell is no date."""
         first = str(cells.first(ignore_nulls=True))
@@ -104,15 +110,15 @@ def may_lack_years(cells: pl.Series, batch: Cells) -> bool:
     """Whether every cell is like Nov-12, with a number that can be a day as well as a year."""
     if not re.fullmatch(_SHORT_MONTH, str(cells.first(ignore_nulls=True)), re.I):
         return False
-    years, short_years = _all_years(_days(cells), batch)
+    years, short_years = _all_years(distinct_days(cells), batch)
     return not years and all(1 <= number <= 31 for number in short_years)
 
 
 def has_short_years(cells: pl.Series) -> bool:
-    return _has_short_year(_days(cells)).any()
+    return _has_short_year(distinct_days(cells)).any()
 
 
-def _days(cells: pl.Series) -> pl.Series:
+def distinct_days(cells: pl.Series) -> pl.Series:
     """The distinct dates, without their times."""
     return cells.unique().str.to_lowercase().str.extract(_DATE).drop_nulls().unique()
 
@@ -143,7 +149,7 @@ def _years(days: pl.Series) -> set[tuple[int, bool]]:
 
 def _days_in(batch: Cells, column: str) -> pl.Series:
     is_text = batch.frame.schema.get(column) == pl.String
-    return _days(batch.frame[column].alias("").str.strip_chars() if is_text else pl.Series(dtype=pl.String))
+    return distinct_days(batch.frame[column].alias("").str.strip_chars() if is_text else pl.Series(dtype=pl.String))
 
 
 def _years_in(batch: Cells, column: str) -> set[tuple[int, bool]]:
