@@ -1,6 +1,8 @@
 """Folders of Parquet files, and the columns that pandas stores in its own ways."""
 
+import io
 import shutil
+import sys
 from decimal import Decimal
 
 import numpy as np
@@ -13,6 +15,8 @@ from polars.testing import assert_frame_equal
 
 import linbayes as lb
 from linbayes.core.errors import InputError, LinbayesError
+from linbayes.data.tables import read_batches
+from linbayes.data.writing import write_batches
 
 pytestmark = pytest.mark.filterwarnings("error::linbayes.core.errors.LinbayesWarning")
 
@@ -99,3 +103,46 @@ def test_wide_decimals_of_few_digits(tmp_path):
 def test_what_cannot_be_read_is_refused_by_name(tmp_path, values):
     with pytest.raises(LinbayesError, match="Column 'odd' holds"):
         lb.read_table(stored(tmp_path, values))
+
+
+GRADES = ["low", "middle", "unused", "high"]
+
+
+@pytest.fixture
+def graded(frame):
+    return frame.assign(grade=pd.Categorical(["high", None, "low", "middle"] * 15, GRADES, ordered=True))
+
+
+@pytest.mark.parametrize("options", [{}, {"row_group_size": 7}, {"partition_cols": ["region"]}])
+def test_an_ordered_categorical_keeps_its_order(graded, tmp_path, streamed, options):
+    graded.to_parquet(path := tmp_path / "t.parquet", **options)
+    assert lb.read_table(path)["grade"].dtype == pl.Enum(GRADES)
+    assert lb.read_table(path)["grade"].null_count() == 15
+    found, expected = (lb.BayesianLinearRegression().fit(X, "y") for X in (lb.scan(path), graded))
+    assert [name for name in found.coef_names_ if "grade" in name] == list(expected.coef_names_[-4:])
+
+
+def test_an_ordered_categorical_from_a_pipe(graded, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(graded.to_parquet())))
+    assert lb.read_table("-")["grade"].dtype == pl.Enum(GRADES)
+
+
+def test_parts_may_order_different_levels(tmp_path):
+    for at, levels in enumerate([["low", "high"], ["low", "middle"], []]):
+        grade = pd.Categorical(levels, pd.Index(levels, dtype=str), ordered=True)
+        pd.DataFrame({"grade": grade}).to_parquet(tmp_path / f"{at}.parquet")
+    assert lb.read_table(tmp_path)["grade"].to_list() == ["low", "high", "low", "middle"]
+    write_batches(read_batches(tmp_path), out := tmp_path / "out.parquet")
+    assert lb.read_table(out)["grade"].to_list() == ["low", "high", "low", "middle"]
+
+
+def test_without_pyarrow_a_lost_order_gets_a_warning(graded, tmp_path, monkeypatch):
+    graded.to_parquet(path := tmp_path / "t.parquet")
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.warns(lb.LinbayesWarning, match="'grade' lose their order"):
+        assert lb.read_table(path)["grade"][0] == "high"
+
+
+def test_an_ordered_arrow_column_needs_no_name(graded):
+    table = pa.Table.from_pandas(graded[["grade", "y"]]).rename_columns(["", "y"])
+    assert lb.BayesianLinearRegression().fit(table, "y").schema_.orders == {0: tuple(GRADES)}

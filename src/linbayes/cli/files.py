@@ -65,6 +65,7 @@ def open_data_for(
         types |= {target: "number"} if schema.classes is None else _label_type(target, schema.classes.tolist())
     used = [*(schema.names or ()), *([] if target is None else [target])]
     options |= {"parse": used} if as_written and extra and schema.names is not None else {}
+    options |= {"originals": extra} if schema.names is not None else {}
     columns = None if schema.names is None or "*" in extra else list(dict.fromkeys([*used, *extra]))
     return open_data(path, reading, types=types, columns=columns, **options)
 

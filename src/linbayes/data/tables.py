@@ -16,15 +16,18 @@ import polars as pl
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import FilePath
 from linbayes.io.arrow_types import is_index
+from linbayes.io.blanks import tidied
 from linbayes.io.cells import Cells, Origin, folded_name
-from linbayes.io.columns import Column
+from linbayes.io.columns import Column, likely_kind
 from linbayes.io.folders import Part, find_parts
 from linbayes.io.formats import naming_damage, read_cells
 from linbayes.io.header import UNNAMED
 from linbayes.io.missing_codes import MissingCodeWarning, note_on_codes
 from linbayes.io.options import ReadOptions
+from linbayes.io.stacking import widened
 
 BATCH_BYTES = 32_000_000  # under 2**25, above which malloc maps fresh pages for every block
+ORIGINAL = "__original__"  # before the name of a column's second copy, which is as the file had it
 
 
 def read_table(path: FilePath, *, types: Mapping[str, Any] | None = None, **options: Any) -> pl.DataFrame:
@@ -72,9 +75,13 @@ def read_parts(
     columns: Sequence[str] | None = None,
     types: Mapping[str, Any] | None = None,
     parse: Sequence[str] | None = None,
+    originals: Sequence[str] = (),
     **options: Any,
 ) -> Iterator[tuple[pl.DataFrame, int, str]]:
-    """The batches of some files, or each file `whole`, with the number of rows before each in its file, and that."""
+    """The batches of some files, or each file `whole`, with the number of rows before each in its file, and that.
+
+    The columns in `originals`, or "*" for all, get a second copy beside the one that is read for a model.
+    """
     reading = ReadOptions(**options)
     types = types or {}
     as_text = [*reading.text, *(name for name, wanted in types.items() if Column.of(wanted).kind != "number")]
@@ -91,7 +98,8 @@ def read_parts(
         shared = replace(shared, again=partial(_survey, files, shared))
     for file in files:
         origin = replace(shared, name=file.name)
-        table = _Table(origin, columns, {name: Column.of(wanted) for name, wanted in types.items()}, file.part)
+        told = {name: Column.of(wanted) for name, wanted in types.items()}
+        table = _Table(origin, columns, told, file.part, frozenset(map(folded_name, originals)))
         start = 0
         with naming_damage(origin):
             for frame in map(table.typed, file.cells(-1 if whole else BATCH_BYTES, origin, table.stored)):
@@ -109,7 +117,7 @@ def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     for frame in others:
         if odd := set(first.columns) ^ set(frame.columns):
             raise InputError(f"The files differ in columns {listed(sorted(odd))}.")
-    return pl.concat([first, *(frame[first.columns] for frame in others)], how="vertical_relaxed") if others else first
+    return widened([first, *(frame[first.columns] for frame in others)]) if others else first
 
 
 def _parts(path: FilePath) -> Sequence[Part]:
@@ -155,8 +163,9 @@ def _survey(files: list[_File], shared: Origin) -> Iterator[Cells]:
 
 
 def _note_codes(frame: pl.DataFrame, origin: Origin) -> None:
-    numbers = [column.alias("") for column in frame if column.dtype.is_numeric()]
-    names = [column.name for column in frame if column.dtype.is_numeric()]
+    columns = [column for column in frame if column.dtype.is_numeric() and not column.name.startswith(ORIGINAL)]
+    numbers = [column.alias("") for column in columns]
+    names = [column.name for column in columns]
     low = np.array([column.min() for column in numbers], float)
     high = np.array([column.max() for column in numbers], float)
     if note := note_on_codes(low, high, lambda at: numbers[at].cast(pl.Float64).to_numpy(), names.__getitem__):
@@ -171,6 +180,7 @@ class _Table:
     wanted: Sequence[str] | None
     told: dict[str, Column]
     part: Part
+    originals: frozenset[str]  # folded names
     is_typed: bool = False  # whether the format itself says what each column holds
     columns: dict[str, Column] = field(default_factory=dict)  # by the file's names, as are the next two
     renamed: dict[str, str] = field(default_factory=dict)
@@ -210,7 +220,22 @@ class _Table:
         cells = {name: value.new_from_index(0, height) for name, value in self.part.partition.items()} | cells
         absent = pl.repeat(None, height, eager=True)
         columns = {name: self._read(cells.get(name, absent), replace(batch, column=name)) for name in self.columns}
-        return pl.DataFrame([values.alias(self.renamed.get(name, name)) for name, values in columns.items()])
+        named = [values.alias(self.renamed.get(name, name)) for name, values in columns.items()]
+        for name in self.columns if self.originals else ():
+            if self.originals & {"*", folded_name(name)} and not self.origin.is_copied(name):
+                original = self._original(cells.get(name, absent), columns[name], replace(batch, column=name))
+                named.append(original.alias(ORIGINAL + self.renamed.get(name, name)))
+        return pl.DataFrame(named)
+
+    def _original(self, cells: pl.Series, values: pl.Series, batch: Cells) -> pl.Series:
+        """The cells themselves, if they have a type or are to be copied as text. Otherwise times stay times."""
+        if self.origin.parsed is not None or cells.dtype not in (pl.String, pl.Null):
+            return cells
+        if not values.count() and not self.origin.is_whole:  # a later batch will show the type
+            return pl.repeat(None, len(values), eager=True)
+        if values.dtype.is_float() and likely_kind(tidied(cells.cast(pl.String))) == "time":
+            return Column("time").read(cells, batch)
+        return values
 
     def _read(self, cells: pl.Series, batch: Cells) -> pl.Series:
         if self.origin.is_copied(batch.column):

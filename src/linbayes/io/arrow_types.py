@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from linbayes.core.errors import InputTypeError
@@ -43,9 +44,18 @@ def from_arrow(table: Any) -> Any:
             table = table.set_column(at, column.name, table.column(at).cast("float64"))
         elif getattr(column.type, "ordered", False) and "string" in str(column.type.value_type):
             chunks = getattr(table.column(at), "chunks", [table.column(at)])
-            orders[column.name] = {level: None for chunk in chunks for level in chunk.dictionary.to_pylist()}
+            orders[at] = as_enum(chunks)
     frame = pl.DataFrame(table)
-    return frame.with_columns(frame[name].cast(pl.Enum(list(order))) for name, order in orders.items())
+    for at, order in orders.items():  # by position, since Polars renames a column that has no name
+        frame.replace_column(at, frame.to_series(at).alias("").cast(order).alias(frame.columns[at]))
+    return frame
+
+
+def as_enum(chunks: Iterable[Any]) -> Any:
+    """The Polars type that has the levels of some Arrow dictionary arrays, in their order."""
+    import polars as pl
+
+    return pl.Enum(list({level: None for chunk in chunks for level in chunk.dictionary.to_pylist()}))
 
 
 def refusal(name: str, dtype: object) -> InputTypeError:

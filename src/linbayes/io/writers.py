@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from linbayes.core.errors import InputError, listed
+from linbayes.io.stacking import widened
 
 Frames = Iterable[pl.DataFrame]
 
@@ -78,7 +79,7 @@ def _write_parquet(frames: Frames, path: Path) -> None:
             frame.write_parquet(part := Path(folder, str(index)), compression="lz4")
             parts.append(pl.scan_parquet(part, glob=False))
         with path.open("wb") as file:
-            pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed", parallel=False).sink_parquet(file)
+            widened(parts or [pl.LazyFrame()]).sink_parquet(file)
 
 
 WRITERS: dict[str, Callable[[Frames, Path], None]] = {

@@ -1,6 +1,7 @@
 """`lb.write_predictions`: a row of predictions for each row of a table or a scan, batch by batch."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from linbayes.data.frames import is_dask
 from linbayes.data.pairing import is_streamed
 from linbayes.data.reading import find_columns
 from linbayes.data.scan import Scan
+from linbayes.data.tables import ORIGINAL
 from linbayes.data.writing import write_batches
 from linbayes.decision.class_prior import probabilities_in_use
 from linbayes.decision.losses import LossTable, QuantityLoss
@@ -48,8 +50,11 @@ def write_predictions(
     over all the rows. `reasons` adds that many of each row's largest contributions, from `explain`.
     `keep` names columns of X to copy, and `write` replaces the writer of the batches.
     """
+    keep = [keep] if isinstance(keep, str) else list(keep)
     if path is not None and isinstance(X, Scan):
         refuse_overwriting(path, X.paths)
+    if isinstance(X, Scan) and getattr(getattr(model, "schema_", None), "names", None):
+        X = replace(X, options=X.options | {"originals": keep})
     if novelty and not hasattr(model, "novelty"):
         raise InputError("Novelty needs a model of the rows themselves: naive Bayes or a discriminant.")
     if is_dask(X) and hasattr(X, "columns"):  # or each column of the output could get its own order of a shuffle
@@ -126,8 +131,15 @@ def _series(name: str, values: Array) -> pl.Series:
     return pl.Series(name, values)
 
 
+def _with_originals(table: pl.DataFrame) -> pl.DataFrame:
+    """Each column as its file had it, in place of what the model reads."""
+    columns = {column.name: column for column in table}
+    names = [name for name in columns if not name.startswith(ORIGINAL)]
+    return pl.DataFrame([columns.get(ORIGINAL + name, columns[name]).alias(name) for name in names])
+
+
 def _kept(X: Data, keep: Sequence[str], taken: list[str]) -> pl.DataFrame:
-    table, keep = as_table(X), [keep] if isinstance(keep, str) else list(keep)
+    table = _with_originals(as_table(X))
     kept = table if "*" in keep else table[:, list(dict.fromkeys(find_columns(keep, table.columns)))]
     for name in [name for name in kept.columns if name in taken]:
         free = name
