@@ -10,7 +10,7 @@ FLOOR_TESTS := \
 	tests/cli/test_lost_or_leaked.py \
 	tests/core/test_pool.py \
 	tests/core/test_terminal.py \
-	tests/core/test_tiles.py \
+	tests/linalg/test_tiles.py \
 	tests/core/test_torch.py \
 	tests/data/test_columns.py \
 	tests/data/test_dask_pairing.py \
@@ -19,8 +19,8 @@ FLOOR_TESTS := \
 	tests/io \
 	tests/models/test_identifiers.py \
 	tests/models/test_selectors.py \
-	tests/report/test_onnx.py \
-	tests/report/test_onnx_routes.py \
+	tests/export/test_onnx.py \
+	tests/export/test_onnx_routes.py \
 	tests/report/test_plot.py
 FLOOR_EXTRAS := audio dask onnx plot report
 FLOORS := .venv-floors
@@ -52,7 +52,7 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: .venv/installed-bench
-	for each in regression generative filters curves files command_line; do \
+	for each in regression solvers generative filters curves files command_line; do \
 		$(BIN)/python benchmarks/$$each.py $(BENCH) || exit 1; done
 
 $(BIN)/python:

@@ -124,7 +124,7 @@ def compare(name, door, X, y, shape):
     if point is not None:
         fit_and_predict(title, ours, prepared(point, X), "point estimate", X, y)
     if isinstance(same, Laplace):
-        same = Laplace(tuned=ours.summary().facts["Prior"].startswith("evidence"))
+        same = Laplace(tuned=ours.state_.prior.is_learned)
     if same is not None:
         fit_and_predict(title, ours, peer := prepared(same, X), "same result", X, y)
     if door == "array" and same is not None and name != "Laplace":

@@ -79,7 +79,7 @@ def wide():
     X = sparse.csr_array((*cells, np.arange(rows + 1, dtype=np.int32) * 100), (rows, width))
     X.sum_duplicates()
     y = labels(X)
-    model = Logistic(lb.Normal(1)).fit(X, y)
+    model = Logistic(lb.Normal(1), "laplace").fit(X, y)
     exact = LogisticRegression(solver="newton-cg", tol=1e-13).fit(X, y).coef_
 
     def error(fitted):
@@ -89,7 +89,7 @@ def wide():
         peers = (LogisticRegression(solver=solver, tol=10.0**-digits, max_iter=5000) for digits in range(5, 13))
         peer = next(peer for peer in peers if error(peer.fit(X, y)) < 1e-3)
         name = f"sparse logistic fit, 200,000 × 100,000 (ours {error(model):.1g} sd off)"
-        race(name, lambda: model.fit(X, y), f"{solver}, tol {peer.tol:g}", lambda peer=peer: peer.fit(X, y), 1.5)
+        race(name, lambda: model.fit(X, y), f"{solver}, tol {peer.tol:g}", lambda peer=peer: peer.fit(X, y))
 
 
 def linear():

@@ -32,6 +32,14 @@ for call in calls:
         print(error)
 """
 
+MANY_CLASSES = """
+import resource, numpy as np, linbayes as lb
+resource.setrlimit(resource.RLIMIT_DATA, (3 << 29, 3 << 29))
+y = np.arange(550)
+model = lb.BayesianLogisticRegression(lb.Normal(1)).fit(y[:, None] / 100, y)
+assert model.predict([[0]]) < 150 < 400 < model.predict([[5.5]])
+"""
+
 LONG_FIT = """
 import numpy as np, linbayes as lb
 from linbayes.core import progress
@@ -54,6 +62,11 @@ def test_refusals_under_a_memory_cap(tmp_path):
         "coefficients; the limit",
     ]
     assert all(words in line for words, line in zip(expected, done.stdout.splitlines(), strict=True))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the memory cap is Linux's")
+def test_hundreds_of_classes_under_a_memory_cap():
+    subprocess.run([sys.executable, "-c", MANY_CLASSES], check=True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
@@ -87,6 +100,6 @@ def test_a_fit_does_not_copy_its_array(model, dtype, order, monkeypatch):
 
 def test_a_missing_extra_gives_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    monkeypatch.delitem(sys.modules, "linbayes.report.onnx_graph", raising=False)
+    monkeypatch.delitem(sys.modules, "linbayes.export.onnx_graph", raising=False)
     with pytest.raises(lb.MissingExtraError, match=r'pip install "\.\[onnx\]"'):
-        __import__("linbayes.report.onnx_graph")
+        __import__("linbayes.export.onnx_graph")

@@ -15,6 +15,7 @@ from .data.tables import read_table as read_table
 from .decision import decide as decide
 from .decision import expected_loss as expected_loss
 from .decision import shift_prior as shift_prior
+from .export.onnx_model import to_onnx as to_onnx
 from .filters import LMS as LMS
 from .filters import NLMS as NLMS
 from .filters import RLS as RLS
@@ -23,9 +24,9 @@ from .filters import FrequencyDomainLMS as FrequencyDomainLMS
 from .filters import Kalman as Kalman
 from .filters import stable_step as stable_step
 from .filters import wiener as wiener
-from .inference.densities import MEstimate as MEstimate
+from .generative.densities import MEstimate as MEstimate
 from .inference.laplace import laplace as laplace
-from .inference.priors import Normal as Normal
+from .inference.normal import Normal as Normal
 from .models.curve import fit_curve as fit_curve
 from .models.discriminant import DiscriminantAnalysis as DiscriminantAnalysis
 from .models.linear import BayesianLinearRegression as BayesianLinearRegression
@@ -37,7 +38,6 @@ from .optimize.minimize import minimize as minimize
 from .report import plot as plot
 from .report.comparison import compare as compare
 from .report.evaluation import evaluate as evaluate
-from .report.onnx_export import to_onnx as to_onnx
 from .report.page import write_report as write_report
 from .report.predictions import write_predictions as write_predictions
 

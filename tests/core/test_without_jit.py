@@ -56,7 +56,7 @@ else:
 """
 
 INTRINSICS = """
-from linbayes.core import tiles
+from linbayes.linalg import tiles
 x = random.normal(size=(150, 11))
 weights = random.uniform(size=(1, 150))
 lower = np.tril(random.normal(size=(11, 11)))

@@ -31,20 +31,19 @@ def test_intervals_cover_where_the_mode_is_far_from_the_mean():
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize("classes", [2, 10])
-def test_a_diagonal_posterior_predicts_nearly_as_well_as_cross_validation(classes):
+def test_a_wide_posterior_predicts_nearly_as_well_as_cross_validation(classes):
     X, y = load_digits(return_X_y=True)
     random, y = np.random.default_rng(0), y % classes
     X = scale(np.tanh(scale(X) @ random.normal(size=(64, 300 if classes == 10 else 2600)) / 8))
     train, test = np.split(random.permutation(len(y)), [400])
     model = Logistic().fit(X[train], y[train])
     peer = LogisticRegressionCV(cv=3, scoring="neg_log_loss").fit(X[train], y[train])
-    assert "diagonal" in model.summary()
     limit = 1.35 * log_loss(y[test], peer.predict_proba(X[test]))
     assert log_loss(y[test], model.predict_proba(X[test])) < limit
     assert log_loss(y[test[1:]], model.partial_fit(X[test[:1]], y[test[:1]]).predict_proba(X[test[1:]])) < 1.1 * limit
 
 
-def test_a_diagonal_posterior_keeps_its_adjustment_through_a_file_and_an_update(tmp_path):
+def test_a_wide_posterior_survives_a_file_and_an_update(tmp_path):
     X, score = factors(400, 2600)
     model = Logistic(lb.Normal(0.1)).fit(X[:200], score[:200] > 0)
     before = model.predict_proba(X[201:])
@@ -54,7 +53,7 @@ def test_a_diagonal_posterior_keeps_its_adjustment_through_a_file_and_an_update(
 
 
 @pytest.mark.parametrize("stored", [np.asarray, sparse.csr_array])
-def test_a_diagonal_posterior_allows_for_correlated_columns(stored):
+def test_a_wide_posterior_allows_for_correlated_columns(stored):
     X, score = factors(500, 2600)
     X *= abs(X) > 1
     mean, sd = (
@@ -67,7 +66,7 @@ def test_a_diagonal_posterior_allows_for_correlated_columns(stored):
     assert np.mean(sd**2) == pytest.approx(exact.mean(), rel=0.1)
 
 
-def test_units_and_the_order_of_columns_do_not_matter_to_a_diagonal_posterior():
+def test_units_and_the_order_of_columns_do_not_matter_to_a_wide_posterior():
     X, score = factors(160, 300)
     y, units = np.digitize(score, np.linspace(-4, 4, 9)), np.geomspace(1e-3, 1e3, 300)
     changed = (X * units + 5 * units)[:, ::-1]
@@ -75,7 +74,7 @@ def test_units_and_the_order_of_columns_do_not_matter_to_a_diagonal_posterior():
 
 
 @pytest.mark.parametrize("copies", ["weights", "rows", "none"])
-def test_precise_or_repeated_rows_make_a_diagonal_posterior_no_surer_of_new_ones(copies):
+def test_precise_or_repeated_rows_make_a_wide_posterior_no_surer_of_new_ones(copies):
     random = np.random.default_rng(0)
     X = random.normal(size=(500, 2600))
     score, rows = X @ random.normal(size=2600) / 51, np.arange(200 if copies == "rows" else 100) % 100
@@ -94,7 +93,7 @@ def test_weights_equal_repeats_in_a_short_table(rows):
     assert_allclose(weighted.coef_sd_, repeated.coef_sd_, rtol=0.03)
 
 
-def test_a_merge_of_diagonal_posteriors_predicts_from_correlated_columns():
+def test_a_merge_of_wide_posteriors_predicts_from_correlated_columns():
     random = np.random.default_rng(6)
     X = random.normal(size=(900, 2600)) + random.normal(size=(900, 1))
     y = X[:, :5].sum(axis=1) + random.normal(size=900)

@@ -211,17 +211,16 @@ def test_far_rows_have_finite_logs(classes):
     assert_allclose(flat.predict_log_proba(far), log_softmax(scores if classes > 2 else scores * [0, 1], axis=1))
 
 
-def test_wide_sparse_input_names_its_approximation():
+def test_wide_sparse_input_has_the_peers_mode_and_the_inverse_hessian():
     random = np.random.default_rng(0)
     X = sparse.random_array((6000, 3000), density=0.01, format="csr", rng=random, data_sampler=random.standard_normal)
     y = random.random(6000) < expit(X @ random.normal(0, 0.3, 3000))
-    model = Model(lb.Normal(0.5)).fit(X, y)
+    model = Model(lb.Normal(0.5), "laplace").fit(X, y)
     peer = LogisticRegression(C=0.25, solver="newton-cg", tol=1e-10).fit(X, y)
     assert abs((model.coef_ - peer.coef_) / model.coef_sd_).max() < 1e-3
-    assert "diagonal" in str(model.summary())
     p, full = peer.predict_proba(X)[:, 1], sparse.hstack([X, np.ones((6000, 1))]).tocsr()
     hessian = (full.T @ (full * (p * (1 - p))[:, None])).toarray() + np.diag([4.0] * 3000 + [0])
-    assert_allclose(model.coef_sd_[0], lb.Gaussian.from_precision(np.zeros(3001), hessian).sd[:-1], rtol=0.02)
+    assert_allclose(model.coef_sd_[0], lb.Gaussian.from_precision(np.zeros(3001), hessian).sd[:-1], rtol=1e-3)
     with pytest.raises(lb.LimitError, match="prior=None"):
         Model(prior=None).fit(X, y)
 

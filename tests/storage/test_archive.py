@@ -1,6 +1,8 @@
 import hashlib
 import io
 import json
+import re
+import runpy
 import zipfile
 from pathlib import Path
 
@@ -52,8 +54,8 @@ def test_files_of_every_version_open_whole(name, version):
         assert_allclose(use(old.partial_fit(X, y)), use(fresh.partial_fit(X, y)), atol=1e-6)
 
 
-def members(name="logistic"):
-    with zipfile.ZipFile(FORMATS / f"{name}-1.lbm") as file:
+def members(name="logistic", version=1):
+    with zipfile.ZipFile(FORMATS / f"{name}-{version}.lbm") as file:
         return {member: file.read(member) for member in file.namelist()}
 
 
@@ -106,15 +108,16 @@ def places(node):
         yield from places(child)
 
 
-@settings(max_examples=400)
+@settings(max_examples=600)
 @given(
     st.sampled_from(list(RECIPES)),
+    st.sampled_from([1, archive.VERSION]),
     st.integers(0, 10_000),
     st.sampled_from([None, -1, 0, 3, 10**9, 0.5, "x", [], {"array": 0}, {"array": 5}]),
 )
 @pytest.mark.filterwarnings("ignore")
-def test_an_edited_manifest_is_refused_or_usable(tmp_path_factory, name, place, value):
-    contents = members(name)
+def test_an_edited_manifest_is_refused_or_usable(tmp_path_factory, name, version, place, value):
+    contents = members(name, version)
     spots = list(places(manifest := json.loads(contents["manifest.json"])))
     node, key = spots[place % len(spots)]
     node[key] = value
@@ -150,3 +153,34 @@ def test_the_file_does_not_grow_with_the_rows(model, tmp_path):
         model.fit(rows[:count, :2], rows[:count].sum(axis=1) > 0).save(tmp_path / "m.lbm")
         sizes.append((tmp_path / "m.lbm").stat().st_size)
     assert sizes[1] < sizes[0] + 100
+
+
+ROUTES = runpy.run_path(str(FORMATS / "routes.py"))
+
+
+@pytest.mark.filterwarnings("ignore::linbayes.LinbayesWarning")
+@pytest.mark.parametrize("name", ROUTES["ROUTES"])
+def test_every_route_of_the_last_release_opens_predicts_and_updates(name, tmp_path):
+    released = json.loads((FORMATS / f"routes/{name}.json").read_text())
+    X, y = ROUTES["rows_of"](name)
+    lb.load(FORMATS / f"routes/{name}.lbm").save(tmp_path / "again.lbm")
+    model = lb.load(tmp_path / "again.lbm")
+    found = ROUTES["answers"](model, X)
+    for key, values in found.items():
+        assert_allclose(values, released[key], rtol=1e-6, atol=1e-9, err_msg=key)
+    if "diagonal" not in name:
+        assert model.summary().facts["Method"] == released["method"]
+    before, sd = model.coef_, model.coef_sd_
+    model.partial_fit(X[:2], y[:2], sample_weight=[1e-9, 1e-9])
+    if "diagonal" in name or name == "dual":  # whose scale is learned again, from a Gaussian summary
+        assert np.corrcoef(model.coef_.ravel(), before.ravel())[0, 1] > 0.95
+    else:
+        assert abs((model.coef_ - before) / sd).max() < 0.15
+    assert model.partial_fit(X[:9], y[:9]).summary().facts["Rows"].startswith(f"{len(y) + 11:,}")
+
+
+def test_a_file_names_no_class_but_the_estimator(tmp_path):
+    for name, recipe in RECIPES.items():
+        recipe().save(tmp_path / "m.lbm")
+        manifest = zipfile.ZipFile(tmp_path / "m.lbm").read("manifest.json").decode()
+        assert re.findall(r'"([A-Z]\w+)"', manifest) == [type(recipe()).__name__], name

@@ -129,7 +129,7 @@ def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> di
     if not folds:
         return None
     sample = task.overview.sample
-    is_refined = name == "logistic" and not estimator.summary().facts["Method"].startswith("Laplace")
+    is_refined = name == "logistic" and estimator.diagnostics_.method in ("propagation", "sampler")
     is_slow = is_refined and len(sample) * len(estimator.classes_) ** 3 > MOST_REFINED_WORK
     quicker = {"inference": "laplace"} if is_slow else {"inference": "ep"} if is_refined else {}
     try:

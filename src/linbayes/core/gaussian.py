@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Any
@@ -14,11 +15,11 @@ from scipy.special import ndtri
 
 from linbayes.core.errors import IdentifiabilityError, InputError
 from linbayes.core.pool import interruptibly
-from linbayes.core.records import check_shapes, record
+from linbayes.core.records import check_shapes
 from linbayes.core.typing import Array, Seed
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class Gaussian:
     """N(mean, factor factorᵀ), with `factor` lower triangular, or 1-D for independent parameters.
 
@@ -135,16 +136,16 @@ def inverse_factor(matrix: Array) -> Array:
 
 
 def _inverted(lower: Array) -> Array:
-    """In place, and by halves, which puts the work into matrix products."""
+    """In place. At middling sizes by halves, since matrix products are then quicker than LAPACK for twice the work."""
     half = len(lower) // 2
-    if half > 48:
+    if 48 < half < 256:
         first, second = _inverted(lower[:half, :half]), _inverted(lower[half:, half:])
         lower[half:, :half] = -second @ (lower[half:, :half] @ first)
     elif len(lower):
-        lower[:] = lapack.dtrtri(lower.T)[0].T
+        lower[:] = lapack.dtrtri(lower.T, overwrite_c=True)[0].T
     return lower
 
 
 def upper_root(matrix: Array) -> Array:
     """The upper triangular R with RᵀR = matrixᵀ matrix, by QR."""
-    return interruptibly(partial(np.linalg.qr, mode="r"), matrix)
+    return interruptibly(partial(np.linalg.qr, mode="r"), matrix)  # type: ignore[arg-type]  # this mode gives R alone

@@ -48,12 +48,3 @@ def kernel(
     with suppress(RuntimeError):  # no writable cache folder: compile in each process
         compiled.enable_caching()
     return compiled
-
-
-def tiles_for(rows: Any) -> Any:
-    """The module `core.tiles` if it suits this array, or None."""
-    if not isinstance(rows, np.ndarray) or rows.size < SMALL or not is_jit_enabled():
-        return None
-    from linbayes.core import tiles
-
-    return tiles if rows.shape[1] <= tiles.MOST_COLUMNS else None

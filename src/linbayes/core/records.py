@@ -1,5 +1,6 @@
 """Immutable plain data, which is all that a model file may hold."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, dataclass_transform
 
@@ -7,16 +8,20 @@ from linbayes.core.errors import InputError
 
 Class = TypeVar("Class", bound=type)
 
-RECORDS: dict[str, Any] = {}
+RECORDS: dict[str, Any] = {}  # by tag
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(field,))
-def record(cls: Class) -> Class:
-    """A frozen dataclass that model files can hold. Its name and its fields' names are part of the format."""
-    if cls.__name__ in RECORDS and RECORDS[cls.__name__].__module__ != cls.__module__:
-        raise TypeError(f"Two records are named {cls.__name__}.")
-    RECORDS[cls.__name__] = dataclass(frozen=True, eq=False)(cls)
-    return cls
+def record(tag: str) -> Callable[[Class], Class]:
+    """A frozen dataclass that model files can hold. The tag and the fields' names are part of the format."""
+
+    def register(cls: Class) -> Class:
+        if tag in RECORDS and RECORDS[tag].__module__ != cls.__module__:
+            raise TypeError(f"Two records are tagged {tag}.")
+        RECORDS[tag] = dataclass(frozen=True, eq=False)(cls)
+        return cls
+
+    return register
 
 
 class Deferred:

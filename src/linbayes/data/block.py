@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from linbayes.core.arrays import beside, namespace, on_device, to_host
 from linbayes.core.errors import InputError
-from linbayes.core.typing import Array
+from linbayes.core.typing import Array, Matrix, Sparse
 from linbayes.data.schema import MISSING, Schema, positions
 
 _CACHED_CELLS = 1 << 19
@@ -20,7 +20,7 @@ _DEVICE_CELLS = 1 << 26
 @dataclass(frozen=True, eq=False)
 class Block:
     schema: Schema
-    numbers: Array  # (rows, numeric columns) as given: any dtype or order, CSR, on a device; NaN is missing
+    numbers: Matrix  # (rows, numeric columns) as given: any dtype or order, CSR, on a device; NaN is missing
     codes: Array  # (categorical columns, rows): positions among the schema's levels, MISSING or UNSEEN
     texts: tuple[Any, ...] = ()  # a Polars series for each text column
     target: Array | None = None  # class codes or MISSING; or float64 with NaN
@@ -36,6 +36,12 @@ class Block:
     def is_sparse(self) -> bool:
         return isinstance(self.numbers, sparse.csr_array)
 
+    @property
+    def csr(self) -> Sparse:
+        """The numbers of a block that is known to be sparse."""
+        assert isinstance(self.numbers, sparse.csr_array)
+        return self.numbers
+
     def weights(self) -> Array:
         """On the host, and ones if none were given."""
         return np.ones(len(self)) if self.weight is None else to_host(self.weight)
@@ -44,7 +50,7 @@ class Block:
         """Views that fit a processor's cache. The cut depends on the data alone, never on the machine."""
         rows, width = self.numbers.shape
         if self.is_sparse:  # each block's gradient is as long as a row, so a block must be worth that
-            size = max(256, min(1 << 16, max(_CACHED_CELLS, 12 * width) * rows // max(self.numbers.nnz, 1)))
+            size = max(256, min(1 << 16, max(_CACHED_CELLS, 12 * width) * rows // max(self.csr.nnz, 1)))
         elif on_device(self.numbers):
             size = max(1024, _DEVICE_CELLS // width)
         else:
@@ -107,17 +113,17 @@ class Block:
             if at in own_codes:
                 positions(own.levels[at], schema.levels[at], loosely).take(own_codes[at], out=codes[row])
         numbers = self.numbers
-        if not np.array_equal(own.number_at, schema.number_at):
+        if own.kinds != schema.kinds and not np.array_equal(own.number_at, schema.number_at):
             numbers = np.full((len(self), len(schema.number_at)), np.nan, order="F")
             _, here, there = np.intersect1d(own.number_at, schema.number_at, return_indices=True)
             shared = self.numbers[:, here]
-            numbers[:, there] = shared.toarray() if self.is_sparse else shared
+            numbers[:, there] = shared.toarray() if isinstance(shared, sparse.csr_array) else shared
         target = self.target
         if target is not None and own.classes is not None and schema.classes is not None:
             lookup = np.maximum(positions(own.classes.tolist(), schema.classes.tolist()), MISSING)
             if not np.array_equal(lookup[:-1], np.arange(len(own.classes))):
                 target = beside(lookup[to_host(target)], target)
-        return replace(self, schema=schema, numbers=numbers, codes=codes, target=target)
+        return Block(schema, numbers, codes, self.texts, target, self.weight, self.start, self.origin, self.offset)
 
     def where(self, row: int) -> str:
         return f"row {self.start + row}" + (f" of {self.origin}" if self.origin else "") + " (counting from 0)"
@@ -125,7 +131,7 @@ class Block:
     def refuse_infinities(self) -> None:
         """Call when a result is not finite: raises if the cause is an infinite cell."""
         if self.is_sparse:
-            cells = self.numbers.tocoo()
+            cells = self.csr.tocoo()
             rows, columns = (index[np.isinf(cells.data)] for index in cells.coords)
         else:
             rows, columns = np.nonzero(np.isinf(to_host(self.numbers)))

@@ -16,7 +16,7 @@ from linbayes.data.block import Block
 from linbayes.data.schema import Schema, positions
 
 
-@record
+@record("counts")
 class Census:
     """Each array of `levels`, and `classes`, holds one weight a code and then the weight of missing cells."""
 
@@ -30,7 +30,8 @@ class Census:
     @classmethod
     def of(cls, block: Block) -> Census:
         schema, weight = block.schema, block.weight
-        target: Array = block.target
+        target = block.target
+        assert target is not None
         xp = namespace(target)
         levels = {
             at: tally(codes, weight, len(schema.levels[at]))
@@ -66,6 +67,7 @@ class Census:
         }
         classes = self.classes
         if own.classes is not None and schema.classes is not None:
+            assert classes is not None
             classes = _moved(classes, own.classes.tolist(), schema.classes.tolist())
         return replace(self, schema=schema, levels=levels, classes=classes)
 

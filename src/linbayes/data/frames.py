@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from linbayes.core.errors import InputError, InputTypeError, listed
 from linbayes.core.typing import Array, Data
 from linbayes.data.schema import check_levels, spelling
 from linbayes.io.arrow_types import from_arrow, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
 
 _DAY = 86_400e6  # in microseconds
 
@@ -102,7 +106,7 @@ class PolarsFrame:
             column = column.gather_every(len(column) // count + 1)
         return [cell for cell in column.to_list() if not _is_missing(cell)]
 
-    def hashes(self, at: int) -> Array:
+    def hashes(self, at: int) -> pl.Series:
         """Of the cells that are not missing."""
         column = self.column(at).alias("")
         return (column.cast(float).fill_nan(None) if self.kind(at) == "number" else self.text(at)).drop_nulls().hash()
@@ -135,6 +139,8 @@ class PolarsFrame:
                 return column.cast(pl.Duration("us")).to_physical() / 1e6
             return column.cast(pl.Float64) if column.dtype in (pl.Decimal, pl.Int128) else column
 
+        if self.rows <= 16 and all(self.dtypes[at].is_float() or self.dtypes[at].is_integer() for at in columns):
+            return np.array([self.frame.to_series(at).to_list() for at in columns], float).T  # quicker than Polars
         frame = self.frame if columns == list(range(len(self.names))) else self.frame[:, columns]
         if not all(self.dtypes[at].is_float() or self.dtypes[at] == pl.Int64 for at in columns):
             frame = pl.DataFrame([as_number(column) for column in frame.get_columns()])
@@ -191,7 +197,7 @@ class PandasFrame:
             spread = cells[:: len(cells) // count + 1]
         return spread.tolist()
 
-    def hashes(self, at: int) -> Array:
+    def hashes(self, at: int) -> pd.Series:
         column = self.column(at).dropna()
         cells = column.astype(float if self.kind(at) == "number" else str)
         return sys.modules["pandas"].util.hash_pandas_object(cells, index=False, categorize=False)

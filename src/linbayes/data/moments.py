@@ -18,7 +18,7 @@ from linbayes.data.schema import Schema
 _LARGEST = 1e140  # sums of its square stay finite
 
 
-@record
+@record("moments")
 class ColumnMoments:
     """For each column: the weights of its present, missing and non-zero cells, and Σw(x − mean)²."""
 
@@ -36,7 +36,7 @@ class ColumnMoments:
             if block.is_sparse and len(block) * block.numbers.shape[1] > SMALL:
                 moments = _of_sparse(block)
             else:
-                moments = cls.of_array(block.numbers.toarray() if block.is_sparse else block.numbers, block.weight)
+                moments = cls.of_array(block.csr.toarray() if block.is_sparse else block.numbers, block.weight)
         if not (finite := np.isfinite(moments.squares) & (abs(moments.mean) < _LARGEST)).all():
             block.refuse_infinities()
             name = block.schema.name(block.schema.number_at[np.argmin(finite)])
@@ -94,7 +94,7 @@ class ColumnMoments:
         return np.where(self.low == self.high, self.low, self.mean)
 
 
-@record
+@record("statistics")
 class Survey:
     """All that the design and the prior need to know of the rows so far."""
 
@@ -109,6 +109,18 @@ class Survey:
 
     def __mul__(self, factor: float) -> Survey:
         return Survey(self.census * factor, self.columns * factor, self.target and self.target * factor)
+
+    @property
+    def quantity(self) -> ColumnMoments:
+        """The target's moments, in a regression."""
+        assert self.target is not None
+        return self.target
+
+    @property
+    def class_counts(self) -> Array:
+        """The weight of each class, in a classifier."""
+        assert self.census.classes is not None
+        return self.census.classes[:-1]
 
     def _columns_in(self, schema: Schema) -> ColumnMoments:
         """A column that was empty until now was missing in every row."""
@@ -143,7 +155,7 @@ def _of_large(numbers: Array, weight: Array | None) -> ColumnMoments:
 def _of_sparse(block: Block) -> ColumnMoments:
     from linbayes.data.kernels import sparse_sums
 
-    matrix = block.numbers
+    matrix = block.csr
     w = block.weights()
     sums = np.zeros((matrix.shape[1], 8))
     sums[:, 3:5] = np.inf, -np.inf

@@ -7,6 +7,7 @@ from itertools import count
 from math import comb
 
 import numpy as np
+from scipy import sparse
 
 from linbayes.core.arrays import as_float, namespace, on_device, to_host
 from linbayes.core.jit import SMALL
@@ -18,7 +19,7 @@ from linbayes.data.schema import Schema
 _FALSE_ALARM_ODDS = 500  # against an ordinary cell passing a fence
 
 
-@record
+@record("ranges")
 class Ranges:
     """The least and greatest value of each of `Block.numbers`; inf and −inf where it has had none."""
 
@@ -37,15 +38,24 @@ class Ranges:
             low = xp.min(xp.where(xp.isnan(cells), np.inf, cells), axis=0)
             high = xp.max(xp.where(xp.isnan(cells), -np.inf, cells), axis=0)
             return cls(to_host(low), to_host(high), numbers.shape[0])
-        if numbers.size > SMALL and numbers.flags.c_contiguous:
-            from linbayes.data.kernels import column_ends
+        rows, width = numbers.shape
+        group = 4 * max(1, 256 // max(width, 1))
+        if not numbers.flags.c_contiguous or rows < 2 * group or not width:
+            return cls(*_ends(numbers), rows)
+        # Several rows are read as one, so that the loop along it is long.
+        whole = rows // group * group
+        joined = numbers[:whole].reshape(-1, group // 4 * width)
+        if numbers.size > SMALL:
+            from linbayes.data.kernels import lower_and_raise
 
-            low, high = column_ends(numbers)
-            return cls(low, high, len(numbers))
-        cells = numbers if numbers.dtype.kind == "f" else numbers.astype(float)
-        low = np.fmin.reduce(cells, axis=0, initial=np.inf)
-        high = np.fmax.reduce(cells, axis=0, initial=-np.inf)
-        return cls(low.astype(float), high.astype(float), len(numbers))
+            low, high = _ends(joined[:0])
+            lower_and_raise(joined, low, high)
+        else:
+            low, high = _ends(joined)
+        last_low, last_high = _ends(np.asfortranarray(numbers[whole:]))
+        low = np.minimum(low.reshape(-1, width).min(axis=0), last_low)
+        high = np.maximum(high.reshape(-1, width).max(axis=0), last_high)
+        return cls(low, high, rows)
 
     def __add__(self, other: Ranges) -> Ranges:
         return Ranges(np.minimum(self.low, other.low), np.maximum(self.high, other.high), self.rows + other.rows)
@@ -69,16 +79,18 @@ class Ranges:
         """For each of the block's numeric columns that goes past a fence, a value that does."""
         lower, upper = self.fences
         numbers = block.numbers
-        if block.is_sparse:  # whose rare columns have shown little of their range, so all share the widest
+        if isinstance(numbers, sparse.csr_array):  # rare columns have shown little range, so all share the widest
             lowest, highest = self._widest_fences
             cells = np.flatnonzero((numbers.data < lowest) | (numbers.data > highest))
             return dict(zip(numbers.indices[cells].tolist(), numbers.data[cells].tolist(), strict=True))
         if len(block) == 1 and not on_device(numbers):
             low = high = numbers[0]
+        elif not on_device(numbers) and numbers.size <= SMALL and self._is_within_all(numbers):
+            return {}
         else:
             found = Ranges.of(numbers)
             low, high = found.low, found.high
-        far = np.flatnonzero((low < lower) | (high > upper))
+        [far] = ((low < lower) | (high > upper)).nonzero()
         return {at: float(low[at] if low[at] < lower[at] else high[at]) for at in far.tolist()}
 
     def describe(self, schema: Schema, at: int, value: float) -> str:
@@ -86,10 +98,26 @@ class Ranges:
         show = _as_date if schema.kind(column) == "date" else "{:.6g}".format
         return f"{schema.name(column)!r} has {show(value)}, outside {show(self.low[at])} to {show(self.high[at])}"
 
+    def _is_within_all(self, numbers: Array) -> bool:
+        """A quick pass for columns of like size."""
+        lower, upper = self.fences
+        return not numbers.size or bool(numbers.min() >= lower.max() and numbers.max() <= upper.min())
+
     @cached_property
     def _widest_fences(self) -> tuple[float, float]:
         whole = Ranges(self.low.min(keepdims=True, initial=0), self.high.max(keepdims=True, initial=0), self.rows)
         return whole.fences[0][0], whole.fences[1][0]
+
+
+def _ends(numbers: Array) -> tuple[Array, Array]:
+    cells = numbers if numbers.dtype.kind == "f" else numbers.astype(float)
+    low = cells.min(axis=0, initial=np.inf)
+    if np.isnan(low).any():  # which the slower of NumPy's two kinds of minimum sets aside
+        low = np.fmin.reduce(cells, axis=0, initial=np.inf)
+        high = np.fmax.reduce(cells, axis=0, initial=-np.inf)
+    else:
+        high = cells.max(axis=0, initial=-np.inf)
+    return low.astype(float, copy=False), high.astype(float, copy=False)
 
 
 def _widths(rows: int) -> int:

@@ -110,7 +110,8 @@ class Reader:
         if not is_numeric or (known and set(known.kinds.values()) - {"empty"}):
             block = self._table(_as_table(X, known), [], start, origin, by_position=True)
             return replace(block, schema=replace(block.schema, names=names))
-        return Block(Schema(X.shape[1], names), X, no_codes(X.shape[0]), (), None, None, start, origin)
+        schema = known if known and not known.kinds else Schema(X.shape[1], names)
+        return Block(schema, X, no_codes(X.shape[0]), (), None, None, start, origin)
 
     def _table(self, frame: Frame, reserved: list[str], start: int, origin: str, by_position: bool = False) -> Block:
         """Where columns go `by_position`, one that is left out keeps its place, as if it were empty."""

@@ -22,7 +22,7 @@ MOST_LEVELS = 2_000_000
 MOST_CLASSES = 1_000
 
 
-@record
+@record("columns")
 class Schema:
     """Columns by position. A column is a number unless `kinds` calls it a date (a number of days since 1970),
     a category, text, or empty (no value seen yet). Classes are sorted, and so are levels that have no order of

@@ -15,6 +15,8 @@ import polars as pl
 
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import FilePath
+from linbayes.data.frames import PolarsFrame
+from linbayes.data.ranges import Ranges
 from linbayes.io.arrow_types import is_index
 from linbayes.io.blanks import tidied
 from linbayes.io.cells import Cells, Origin, folded_name
@@ -28,6 +30,9 @@ from linbayes.io.stacking import widened
 
 BATCH_BYTES = 32_000_000  # under 2**25, above which malloc maps fresh pages for every block
 ORIGINAL = "__original__"  # before the name of a column's second copy, which is as the file had it
+
+_SAMPLE_CELLS = 200_000  # in which to look for codes that mean missing...
+_LEAST_SAMPLE = 1_000  # ...but in about this many rows at least
 
 
 def read_table(path: FilePath, *, types: Mapping[str, Any] | None = None, **options: Any) -> pl.DataFrame:
@@ -163,12 +168,16 @@ def _survey(files: list[_File], shared: Origin) -> Iterator[Cells]:
 
 
 def _note_codes(frame: pl.DataFrame, origin: Origin) -> None:
-    columns = [column for column in frame if column.dtype.is_numeric() and not column.name.startswith(ORIGINAL)]
-    numbers = [column.alias("") for column in columns]
-    names = [column.name for column in columns]
-    low = np.array([column.min() for column in numbers], float)
-    high = np.array([column.max() for column in numbers], float)
-    if note := note_on_codes(low, high, lambda at: numbers[at].cast(pl.Float64).to_numpy(), names.__getitem__):
+    """From rows spread over the frame."""
+    step = 1 + frame.height * frame.width // _SAMPLE_CELLS
+    rows = np.arange(0, frame.height, min(step, 1 + frame.height // _LEAST_SAMPLE))
+    columns = [cells for cells in frame if cells.dtype.is_numeric() and not cells.name.startswith(ORIGINAL)]
+    if not columns:
+        return
+    sample = pl.DataFrame(columns)[rows] if len(rows) < frame.height else pl.DataFrame(columns)
+    numbers = PolarsFrame(sample).numbers(list(range(len(columns)))).astype(float, copy=False)
+    ends = Ranges.of(numbers)
+    if note := note_on_codes(ends.low, ends.high, lambda at: numbers[:, at], lambda at: columns[at].name):
         origin.warn(note, category=MissingCodeWarning)
 
 

@@ -39,10 +39,14 @@ def read_quantities(y: Data, what: str = "y") -> Array:
     column = _as_table_column(y)
     if column is not None and column.kind(0) != "category":
         return as_float(column.numbers([0])[:, 0])
-    values: Array = None if column is not None else _vector(y, what)
+    values = None if column is not None else _vector(y, what)
     if values is not None and (on_device(values) or values.dtype.kind in "biuf"):
         return as_float(values)
-    cells, codes = column.factorize(0) if column is not None else factorize_objects(np.ravel(values).tolist())
+    if column is not None:
+        cells, codes = column.factorize(0)
+    else:
+        assert values is not None
+        cells, codes = factorize_objects(np.ravel(values).tolist())
     numbers = np.full(len(cells) + 1, np.nan)
     for code, cell in enumerate(cells):
         try:

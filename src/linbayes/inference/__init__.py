@@ -1,1 +1,1 @@
-"""The mathematics of the models: priors, likelihoods and posteriors."""
+"""From rows and a prior to a regression's posterior; Laplace's approximation and curves."""

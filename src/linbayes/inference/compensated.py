@@ -6,27 +6,28 @@ from functools import partial
 import numpy as np
 
 from linbayes.core.arrays import to_host
-from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
-from linbayes.data.design import Design
 from linbayes.data.source import Source
+from linbayes.inference.posterior import Posterior
+from linbayes.terms.design import Design
 
 
-def polished(blocks: Source, design: Design, posterior: Gaussian, noise_variance: float) -> Gaussian:
+def polished(blocks: Source, design: Design, posterior: Posterior) -> Posterior:
     """One Newton step on the uncentred columns, whose values carry no rounding of ours."""
-    raw = replace(design, centre=np.zeros(len(design.centre)))
+    assert posterior.noise is not None
+    raw = replace(design, linear=replace(design.linear, centre=np.zeros(len(design.linear.centre))))
     coef = raw.transfer_to(design).T @ posterior.mean
     gradient = raw.transfer_to(design) @ blocks.fold(partial(_gradient, raw, coef))
-    step = posterior.times_cov(gradient) / noise_variance
-    return Gaussian(design.transfer_to(raw).T @ coef + step, posterior.factor)
+    [step] = posterior.covariance.times(gradient[None]) / posterior.noise.variance
+    return replace(posterior, mean=design.transfer_to(raw).T @ coef + step)
 
 
 def _gradient(design: Design, coef: Array, block: Block) -> Array:
     """Xᵀ W (y − X coef)."""
     total, step = np.zeros((2, design.size)), max(16, (1 << 15) // design.size)
     for part in block.runs_of(step):
-        features = to_host(design.rows(part).matrix())
+        features = to_host(design.rows(part).features.matrix())
         terms, small = _product(features, -coef[:, None])
         error, rounding = _sum(np.vstack([terms, to_host(part.target)]), small.sum(axis=0))
         error, rounding = _two_sum(error, rounding)

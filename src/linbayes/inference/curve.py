@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from linbayes.core.errors import ConvergenceError, IdentifiabilityError, InputError, InputTypeError, listed
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array
-from linbayes.inference.priors import Normal
+from linbayes.inference.normal import Normal
 from linbayes.optimize.arguments import finite
 from linbayes.optimize.jacobian import Jacobian, norm
 from linbayes.optimize.least_squares import ON_A_CORNER, is_sound, least_squares
@@ -33,7 +33,7 @@ class CurvePosterior(NamedTuple):
     minimum: Minimum
 
 
-def as_belief(prior: Any, names: tuple[str, ...]) -> Belief | None:
+def as_belief(prior: Normal | Gaussian | None, names: tuple[str, ...]) -> Belief | None:
     if prior is None:
         return None
     if isinstance(prior, Normal):
@@ -124,6 +124,7 @@ def _check_jacobian(problem: SumOfSquares, found: Minimum, names: tuple[str, ...
     assert problem.jacobian is not None
     measured = Jacobian(problem.function, found.x, problem.epsilon).precise(found.x, found.local.fitted)
     gaps = np.linalg.norm(problem.jacobian(found.x) - measured.rows, axis=1)
+    assert measured.errors is not None
     wrong = (measured.errors < USABLE) & (gaps > (1e-3 + 100 * measured.errors) * measured.norms)
     wrong &= measured.norms > 0  # far from the data, a true slope is too slight to measure
     if wrong.any() and found.message != ON_A_CORNER:

@@ -4,7 +4,7 @@ import numpy as np
 
 from linbayes.core.errors import IdentifiabilityError, SeparationError, listed
 from linbayes.core.typing import Array
-from linbayes.data.design import Design
+from linbayes.terms.design import Design
 
 _REMEDY = 'or use a prior, such as the default or prior="weak"'
 

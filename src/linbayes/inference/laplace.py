@@ -1,9 +1,10 @@
 """Laplace's approximation to any density: the Gaussian at its mode, and the evidence that goes with it."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from linbayes.core.errors import ConvergenceError, IdentifiabilityError
 from linbayes.core.gaussian import Gaussian
@@ -28,7 +29,7 @@ class Laplace:
 
 
 def laplace(
-    log_density: Function, start: Any, gradient: Function | None = None, hessian: Function | None = None
+    log_density: Function, start: ArrayLike, gradient: Function | None = None, hessian: Function | None = None
 ) -> Laplace:
     """N(mode, H⁻¹) with H = −∇∇ ln f, and ln Z = ln f(mode) + (d/2) ln 2π − ½ ln det H.
 
@@ -56,7 +57,11 @@ def laplace(
     return Laplace(posterior, posterior.log_normaliser - value, found.message, trace)
 
 
-def _negated(function: Function | None) -> Any:
+@overload
+def _negated(function: Function) -> Function: ...
+@overload
+def _negated(function: None) -> None: ...
+def _negated(function: Function | None) -> Function | None:
     return None if function is None else (lambda x: -real(function(x), "The log density and its derivatives"))
 
 

@@ -1,114 +1,85 @@
-"""A regression's posterior, and its coefficients as users read them."""
+"""A regression's posterior: the one object behind every interval, draw and prediction."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
 
-from linbayes.core.gaussian import Gaussian, tail
-from linbayes.core.records import record
-from linbayes.core.typing import Array, Seed
-from linbayes.data.contrasts import Contrasts
-from linbayes.inference.draws import Draws
-from linbayes.inference.noise import Noise
-from linbayes.inference.problem import Adjustment, Approximation
+from linbayes.core.records import check_shapes
+from linbayes.core.typing import Array
+from linbayes.families.noise import Noise
+from linbayes.inference.cloud import Cloud
+from linbayes.inference.diagnostics import Diagnostics
+from linbayes.solvers.base import Covariance
+from linbayes.solvers.dual import PrincipalAxes
+from linbayes.terms.contrasts import Contrasts
 
 
-@record
+@dataclass(frozen=True, eq=False)
 class Posterior:
-    """Over a design's features, one score's after another."""
+    """A Gaussian over flat coefficients, and at most one departure from it: the heavier tails of a learned noise,
+    a slight skew, or a sampler's cloud.
+    """
 
-    gaussian: Gaussian
+    mean: Array
+    covariance: Covariance
     log_evidence: float
-    method: str
-    # A skewed posterior's long tail lies where probabilities no longer change, so the Gaussian with its
-    # moments predicts worse than expectation propagation's, which is kept here where the two differ.
-    predictive: Gaussian | None = None
-    skewness: Array | None = None  # of each reported coefficient
-    draws: Draws | None = None  # around `predictive`, where even that predicts poorly
+    diagnostics: Diagnostics
     noise: Noise | None = None
-    adjustment: Adjustment | None = None
+    skewness: Array | None = None  # of each reported coefficient
+    cloud: Cloud | None = None
+    coef_scale: float = 1.0  # of coefficients' sds over what the covariance gives: 1, but in some files of 0.2.0
 
-    @classmethod
-    def of(cls, approximation: Approximation, method: str) -> Posterior:
-        return cls(approximation.gaussian, approximation.log_evidence, method)
+    def __post_init__(self) -> None:
+        check_shapes(mean=(self.mean, (self.covariance.dimension * self.covariance.size,)))
 
+    @cached_property
+    def directions(self) -> Array:
+        """How the coefficients move along each axis of the cloud."""
+        assert self.cloud is not None
+        return self.covariance.coloured(self.cloud.axes)
 
-def reported(contrasts: Contrasts, basis: Array, coef: Array) -> Array:
-    """From (..., free coefficients) to (..., reported scores, slopes and then the intercept)."""
-    by_score = contrasts.report(coef.reshape(*coef.shape[:-1], basis.shape[1], -1))
-    return by_score if len(basis) == 1 else basis @ by_score
+    @cached_property
+    def expected(self) -> Array:
+        """The posterior mean, which a cloud may move from the Gaussian's."""
+        return self.mean if self.cloud is None else self.mean + self.cloud.mean @ self.directions
+
+    def with_skewness(self, skewness: Array) -> Posterior:
+        skewness = np.clip(skewness, -2, 2)  # the most that a log-concave posterior can have
+        diagnostics = replace(self.diagnostics, skewness=float(abs(skewness).max()))
+        return replace(self, skewness=skewness, diagnostics=diagnostics)
+
+    def sample(self, n: int, random: np.random.Generator) -> Array:
+        """(n, flat coefficients), but for the skewness, which `Coefficients.draws` adds."""
+        white = random.standard_normal((n, self.covariance.rank))
+        white = white if self.cloud is None else self.cloud.reshaped(white, random)
+        deviations = self.covariance.coloured(white) + self.covariance.sample_rest(n, random)
+        if self.noise is not None:
+            deviations *= self.noise.sample_scales(n, random)[:, None]
+        return self.mean + deviations
 
 
 @dataclass(frozen=True, eq=False)
 class Reporting:
-    """How the coefficients that inference works in move the reported ones."""
+    """How the coefficients that inference works in, which may be on principal axes, move the reported ones."""
 
     contrasts: Contrasts
     basis: Array
-    to_design: Callable[[Array], Array] = np.asarray
-    rest: Array = 0.0  # the variance of each reported coefficient that they leave out
+    axes: PrincipalAxes | None = None
+    slope_sd: Array | None = None  # the prior's, which what is off those axes keeps
 
     def __call__(self, moves: Array) -> Array:
         """From one move a row to one row of all reported coefficients."""
-        return reported(self.contrasts, self.basis, self.to_design(moves)).reshape(len(moves), -1)
+        moves = moves if self.axes is None else self.axes.widened(moves)
+        reported = self.contrasts(moves.reshape(len(moves), self.basis.shape[1], -1))
+        return (reported if len(self.basis) == 1 else self.basis @ reported).reshape(len(moves), -1)
 
+    def widened(self, covariance: Covariance) -> Covariance:
+        if self.axes is None or self.slope_sd is None:
+            return covariance
+        return self.axes.covariance(covariance, self.slope_sd)
 
-@dataclass(frozen=True, eq=False)
-class Coefficients:
-    """Arrays here are (reported scores, slopes and then the intercept)."""
-
-    posterior: Posterior
-    contrasts: Contrasts
-    basis: Array
-
-    @cached_property
-    def mean(self) -> Array:
-        return reported(self.contrasts, self.basis, self.posterior.gaussian.mean)
-
-    @cached_property
-    def sd(self) -> Array:
-        gaussian = self.posterior.gaussian
-        if not gaussian.is_diagonal:
-            return np.linalg.norm(reported(self.contrasts, self.basis, gaussian.factor.T), axis=0)
-        variance = self.contrasts.report_variance(gaussian.factor.reshape(self.basis.shape[1], -1) ** 2)
-        return np.sqrt(self.basis**2 @ variance)
-
-    def interval(self, level: float) -> tuple[Array, Array]:
-        low, high = (self.mean + self.sd * self._standard_quantile(q) for q in (tail(level), 1 - tail(level)))
-        return low, high
-
-    def _standard_quantile(self, q: float) -> Array:
-        """Of the shifted gamma distribution (Pearson's type III) with each coefficient's skewness."""
-        noise, skewness = self.posterior.noise, self.posterior.skewness
-        if skewness is None:
-            return ndtri(q) if noise is None else noise.quantile(q, noise.share)
-        shape = 4 / np.maximum(skewness**2, 1e-8)
-        gamma = gammaincinv(shape, np.where(skewness < 0, 1 - q, q))
-        return np.where(skewness < 0, -1, 1) * (gamma - shape) / np.sqrt(shape)
-
-    def draws(self, n: int, random_state: Seed) -> Array:
-        """(n, free coefficients), in the design's features."""
-        random, gaussian, noise = np.random.default_rng(random_state), self.posterior.gaussian, self.posterior.noise
-        draws = gaussian.sample(n, random)
-        return draws if noise is None else gaussian.mean + (draws - gaussian.mean) * noise.stretches(n, random)[:, None]
-
-    def sample(self, n: int, random_state: Seed) -> Array:
-        return reported(self.contrasts, self.basis, self.draws(n, random_state))
-
-    def free(self, classes: Any) -> Gaussian:
-        """The Gaussian over the reported values that the others do not fix: all but the last class and level."""
-        gaussian, free, scores = self.posterior.gaussian, self.contrasts.free, self.basis.shape[1]
-        names = [name for name, is_free in zip(self.contrasts.names, free, strict=True) if is_free]
-        if scores > 1:
-            names = [f"{label}: {name}" for label in classes[:-1] for name in names]
-        mean = self.mean[:scores, free].ravel()
-        if gaussian.is_diagonal:
-            return Gaussian(mean, self.sd[:scores, free].ravel(), tuple(names))
-        root = reported(self.contrasts, self.basis, gaussian.factor.T)[:, :scores, free]
-        return Gaussian.from_root(mean, root.reshape(len(root), -1).T, tuple(names))
+    def variances(self, covariance: Covariance) -> Array:
+        return self.widened(covariance).variances(self.contrasts).ravel()

@@ -1,4 +1,4 @@
-"""The posterior distribution of new rows' scores."""
+"""The posterior distribution of new rows' linear predictors."""
 
 from __future__ import annotations
 
@@ -8,154 +8,170 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError
-from linbayes.core.gaussian import Gaussian
-from linbayes.core.products import by_pair, pairs, unpacked
 from linbayes.core.records import check_shapes
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
-from linbayes.data.contrasts import Contrasts
-from linbayes.data.design import Design
-from linbayes.data.rows import Rows
-from linbayes.inference.draws import Draws
+from linbayes.data.schema import UNSEEN
+from linbayes.inference import cloud
+from linbayes.inference.posterior import Posterior
+from linbayes.linalg.products import pairs, unpacked
+from linbayes.solvers.base import Covariance
+from linbayes.solvers.dense import DenseCovariance
+from linbayes.terms.contrasts import Contrasts
+from linbayes.terms.design import Design, Rows
+
+_SKEWED_SD = 0.35  # of η. Its skewness is at most about its sd, so below this a 95% bound moves by under 0.06
+_SHARED_DRAWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Over the design's extended features, which give unseen levels and missing cells a coefficient."""
+    """Over the design's features and its stand-ins, which give unseen levels and missing cells a coefficient."""
 
     design: Design
-    gaussian: Gaussian
-    scores: int
-    draws: Draws | None = None
+    posterior: Posterior
 
     def __post_init__(self) -> None:
-        check_shapes(posterior=(self.gaussian.mean, (self.scores * self.design.size,)))
+        check_shapes(posterior=(self.posterior.mean, (self.dimension * self.design.size,)))
+
+    @property
+    def dimension(self) -> int:
+        return self.posterior.covariance.dimension
+
+    @property
+    def basis(self) -> Array:
+        return self.posterior.covariance.basis
 
     @cached_property
     def coef(self) -> Array:
-        return self.design.extend(self.gaussian.mean.reshape(self.scores, -1))
+        return self.extended(self.posterior.mean)
 
     @cached_property
-    def unseen_variance(self) -> Array:
-        """(scores, extended features): how far an unseen level may lie from the average one.
+    def covariance(self) -> Covariance:
+        covariance = self.posterior.covariance
+        return covariance.extended(self.design.stand_ins) if self.design.categories else covariance
+
+    @cached_property
+    def unseen_variances(self) -> Array:
+        """For each category, how far an unseen level may lie from the average one.
 
         That is the spread of the known levels, and as much again as the least known of them is uncertain.
         """
-        design, variance = self.design, np.zeros(self.coef.shape)
-        for index, factor in enumerate(design.factors):
-            if (levels := factor.stop - factor.start) > 1:
-                if self.gaussian.is_diagonal:
-                    doubt = self.gaussian.factor.reshape(self.scores, -1)[:, factor] ** 2
-                else:
-                    root = self.gaussian.factor.reshape(self.scores, design.size, -1)[:, factor]
-                    doubt = ((root - root.mean(axis=1, keepdims=True)) ** 2).sum(axis=2) * (levels / (levels - 1)) ** 2
-                spread = self.coef[:, factor].var(axis=1, ddof=1).mean()
-                variance[:, design.size + 2 * index] = spread + doubt.mean(axis=0).max()
-        return variance
-
-    @cached_property
-    def cov(self) -> Array:
-        """(pairs of scores, features, features); or, if diagonal, (1, features), which all the scores share."""
-        design, (first, second) = self.design, pairs(self.scores)
-        if self.gaussian.is_diagonal:
-            variances = design.extend(self.gaussian.factor.reshape(self.scores, -1) ** 2, 2) + self.unseen_variance
-            return variances.mean(axis=0, keepdims=True)
-        cov = design.extend(design.extend(by_pair(self.gaussian.cov, self.scores)).mT)
-        each = np.arange(cov.shape[1])
-        cov[np.flatnonzero(first == second)[:, None], each, each] += self.unseen_variance
-        return np.ascontiguousarray(cov)
-
-    @cached_property
-    def columns(self) -> Array:
-        """The covariance's transposed Cholesky factor."""
-        return np.ascontiguousarray(self.gaussian.factor.T)
+        design = self.design
+        result = np.zeros(len(design.categories))
+        if design.categories:
+            variances = self.posterior.covariance.variances(Contrasts.centred(design, design.levels)).sum(axis=0)
+            for index, levels in enumerate(design.levels):
+                if (count := levels.stop - levels.start) > 1:
+                    doubt = variances[levels].max() / self.dimension * (count / (count - 1)) ** 2
+                    result[index] = self.coef[:, levels].var(axis=1, ddof=1).mean() + doubt
+        return result
 
     @cached_property
     def quick(self) -> Callable[[Array, Array, Array], Array] | None:
         """Two classes' probabilities for a few rows of plain numbers, with no Python in between."""
         design = self.design
-        if (
-            self.scores > 1
-            or self.draws is not None
-            or self.gaussian.is_diagonal
-            or design.baseline
-            or design.size > design.schema.width + 1
-            or design.schema.kinds
-        ):
+        covariance = self.posterior.covariance
+        is_plain = design.size == design.schema.width + 1 and not design.schema.kinds and not design.has_baselines
+        if not is_plain or self.dimension > 1 or self.uses_cloud or not isinstance(covariance, DenseCovariance):
             return None
-        from linbayes.inference.sigmoid import of_few_rows
+        from linbayes.families.sigmoid import of_few_rows
 
-        return partial(of_few_rows, design.centre, self.gaussian.mean, self.columns)
+        return partial(of_few_rows, design.linear.centre, self.posterior.mean, covariance.upper)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "quick"}
 
     @property
-    def is_isotropic(self) -> bool:
-        """Whether a row's scores are independent Gaussians with one variance."""
-        return self.draws is None and (self.scores == 1 or self.gaussian.is_diagonal)
+    def uses_cloud(self) -> bool:
+        """Whether probabilities are averaged over a sampler's draws."""
+        return self.posterior.cloud is not None and self.posterior.cloud.predicts
+
+    def extended(self, coef: Array) -> Array:
+        """From flat coefficients to (..., dimension, features and stand-ins)."""
+        return self.design.extended(coef.reshape(*coef.shape[:-1], self.dimension, -1))
 
     def rows(self, block: Block) -> Rows:
-        return self.design.rows(block, extended=True)
+        return self.design.rows(block, is_new=True)
 
     def mean(self, block: Block) -> Array:
-        """(scores, rows)."""
-        return to_host(self.rows(block).predictor(self.coef))
+        """(dimension, rows)."""
+        return to_host(self.rows(block).eta(self.coef))
 
     def marginal(self, block: Block) -> tuple[Array, Array]:
-        """The mean and variance of a single score."""
-        [mean], variance = self.marginals(block)
+        """The mean and variance of a single linear predictor."""
+        [mean], [variance] = self.independent(block)
         return mean, variance
 
-    def marginals(self, block: Block) -> tuple[Array, Array]:
-        """The means, (scores, rows), and the variance, of scores that share one."""
+    def independent(self, block: Block) -> tuple[Array, Array]:
+        """The means, and the variances of independent logits: (classes or 1, rows)."""
         rows = self.rows(block)
-        if self.gaussian.is_diagonal or rows.sparse is not None or self.design.factors:
-            variance = np.maximum(to_host(rows.forms(self.cov))[0], 0)
-        else:  # by the factor, whose squares cannot cancel
-            variance = to_host(rows.norms(self.columns))
-        return to_host(rows.predictor(self.coef)), _finite(variance, block)
+        variances = np.maximum(self.covariance.of_classes(rows.features), 0) + self._of_unseen(block)
+        return to_host(rows.eta(self.coef)), _finite(variances, block)
 
     def joint(self, block: Block) -> tuple[Array, Array]:
-        """Means (scores, rows), and covariances (pairs of scores, rows)."""
-        if self.scores == 1 or self.gaussian.is_diagonal:
-            mean, variance = self.marginals(block)
-            return mean, np.outer(np.equal(*pairs(self.scores)), variance)
+        """Means (dimension, rows), and covariances (pairs of predictors, rows)."""
+        if self.dimension == 1:
+            return self.independent(block)
         rows = self.rows(block)
-        return to_host(rows.predictor(self.coef)), _finite(to_host(rows.forms(self.cov)), block)
+        cov = self.covariance.of_rows(rows.features) + np.equal(*pairs(self.dimension))[:, None] * self._of_unseen(
+            block
+        )
+        return to_host(rows.eta(self.coef)), _finite(cov, block)
+
+    def quantiles(self, block: Block, levels: list[float]) -> Array:
+        """Of a single linear predictor: (levels, rows)."""
+        mean, variance = self.marginal(block)
+        gaps = np.outer(ndtri(levels), np.sqrt(variance))
+        if self.posterior.cloud is not None and len(at := np.flatnonzero(variance > _SKEWED_SD**2)):
+            along = to_host(self.rows(block.take(at)).features.matvec(self.directions))
+            gaps[:, at] = self.posterior.cloud.quantiles(along, variance[at], levels)
+        return mean + gaps
 
     @cached_property
     def directions(self) -> Array:
-        """Those of the draws: (scores × directions, extended features)."""
-        assert self.draws is not None
-        return self.design.extend(self.draws.directions.reshape(-1, self.design.size))
+        """Those of the cloud: (dimension × directions, features and stand-ins)."""
+        by_predictor = self.extended(self.posterior.directions).swapaxes(0, 1)
+        return by_predictor.reshape(-1, by_predictor.shape[2])
 
-    def drawn(self, block: Block) -> tuple[Array, Array]:
-        """Means (rows, scores), and what multiplies the nodes of the draws."""
-        assert self.draws is not None
+    @cached_property
+    def nodes(self) -> Array:
+        assert self.posterior.cloud is not None
+        return self.posterior.cloud.nodes(self.dimension)
+
+    def on_nodes(self, block: Block) -> tuple[Array, Array]:
+        """Means (rows, dimension), and what multiplies the cloud's nodes."""
         mean, cov = self.joint(block)
-        along = to_host(self.rows(block).scores(self.directions)).T.reshape(len(block), self.scores, -1)
-        return mean.T, self.draws.roots(along, unpacked(cov))
+        along = to_host(self.rows(block).features.matvec(self.directions)).T.reshape(len(block), self.dimension, -1)
+        return mean.T, cloud.roots(along, unpacked(cov))
+
+    @cached_property
+    def logit_draws(self) -> Array:
+        """Fixed draws of each class's coefficients, in mirrored pairs: (features and stand-ins, classes, draws)."""
+        random = np.random.default_rng(0)
+        half = self.extended_draws(self.posterior.sample(_SHARED_DRAWS // 2, random), random)
+        return self.basis @ np.concatenate([half, 2 * self.coef - half]).T
 
     def extended_draws(self, draws: Array, random: np.random.Generator) -> Array:
-        """(draws, scores, extended features)."""
-        coef = self.design.extend(draws.reshape(len(draws), self.scores, -1))
-        extra = np.sqrt(self.unseen_variance[:, self.design.size :])
-        coef[..., self.design.size :] += extra * random.standard_normal((len(draws), *extra.shape))
+        """(draws, dimension, features and stand-ins)."""
+        coef = self.extended(draws)
+        unseen = coef[..., self.design.size :: 2]
+        unseen += np.sqrt(self.unseen_variances) * random.standard_normal(unseen.shape)
         return coef
 
     def contributions(self, block: Block) -> tuple[Array, Array, Array]:
-        """Rows, columns and (cells, scores) parts of the mean score; the baseline comes after the last column."""
-        design, rows = self.design, self.rows(block)
-        coef = design.extend(Contrasts(design).balance(self.coef[:, : design.size]))
+        """Rows, columns and (cells, dimension) parts of the mean η; the baseline comes after the last column."""
+        design = self.design
+        coef = design.extended(Contrasts.centred(design)(self.posterior.expected.reshape(self.dimension, -1)))
         column_of = np.concatenate([design.column_of, np.repeat(np.array(design.schema.category_at, int), 2)])
         columns, place = np.unique(column_of, return_inverse=True)
-        row, feature, value = rows.cells()
+        row, feature, value = self.rows(block).features.cells()
         if block.is_sparse:
-            row, feature, value = row[value != 0], feature[value != 0], value[value != 0]
+            row, feature, value = (each[value != 0] for each in (row, feature, value))
             cell, index = np.unique(row * len(columns) + place[feature], return_inverse=True)
             cells = cell // len(columns), columns[cell % len(columns)]
         else:
@@ -163,9 +179,13 @@ class Predictor:
             cells = np.repeat(np.arange(len(block)), len(columns)), np.tile(columns, len(block))
         return *cells, np.array([np.bincount(index, value * each[feature], len(cells[0])) for each in coef]).T
 
+    def _of_unseen(self, block: Block) -> Array | float:
+        is_unseen = block.codes == UNSEEN
+        return self.unseen_variances @ is_unseen if is_unseen.any() else 0.0
+
 
 def _finite(variance: Array, block: Block) -> Array:
     if not np.isfinite(variance.sum()):
-        row = int(np.argmin(np.isfinite(variance).reshape(-1, len(block)).all(axis=0)))
+        row = int(np.argmin(np.isfinite(variance).all(axis=0)))
         raise InputError(f"The numbers in {block.where(row)} are too large to square. Check their units.")
     return variance

@@ -1,147 +1,156 @@
-"""`inference="auto"`: Laplace where a cheap test shows that it is enough, and more where it is not."""
+"""The ladder of refinement: Laplace, a corrected mean, expectation propagation, the skew, and a sampler.
+
+Each rung is taken only where a cheap test finds the last one wanting.
+"""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
-from linbayes.data.contrasts import Contrasts
-from linbayes.data.source import Source
-from linbayes.inference.leave_one_out import adjusted
+from linbayes.core.arrays import to_host
+from linbayes.core.typing import Array
+from linbayes.data.block import Block
+from linbayes.inference import propagation, skew
+from linbayes.inference.diagnostics import Diagnostics
+from linbayes.inference.expansion import Approximation, Expansion
 from linbayes.inference.posterior import Posterior, Reporting
-from linbayes.inference.problem import Adjustment, Approximation, Expansion, Problem
-from linbayes.inference.propagation import Propagated, propagate, with_corrected_mean
-from linbayes.inference.sampling import MOST_DIRECTIONS, Worst
-from linbayes.inference.scales import Prior
-from linbayes.inference.sites import fewest_points
-from linbayes.inference.skew import Shape, standardised
+from linbayes.inference.prior import Prior
+from linbayes.inference.problem import Problem
+from linbayes.inference.propagation import Propagated
+from linbayes.inference.sites import Sites, fewest_points
+from linbayes.solvers.iterative import Estimated
+from linbayes.terms.contrasts import Contrasts
 
 _MOST_SKEW = 0.15  # moves the end of a 95% interval by 0.07 sd
 _MOST_SHIFT = 0.04  # sds
 _FIRST_ORDER_SHIFT = 0.15  # sds; up to this, one rough correction of the mean is enough
-_SAMPLED_SKEW = 0.25
-_DRAWN_GAP = 0.02  # in a probability
 _FEW_NODES = 400_000  # evaluations a sweep, below which every row gets a site
-_MOST_WORK = 3e8  # rows × scores⁴, which is how the cost of the sites grows: about ten seconds
 _TUNING_COEFFICIENTS = 50
-_TUNING_VARIANCE, _FIRST_ORDER_VARIANCE = 0.1, 0.25  # of a typical score
-_CORRECTED = "Laplace, with its mean corrected for skew (no row is influential)"
+_TUNING_VARIANCE = 0.1  # of a typical η
+
+
+class Rung(NamedTuple):
+    approximation: Approximation
+    diagnostics: Diagnostics
+    propagated: Propagated | None = None  # if its sites may yet show a skew
 
 
 def tunes_by_sites(problem: Problem, prior: Prior, laplace: Approximation) -> bool:
-    """Where scores are uncertain, the mode falls short of the mean, and Laplace would pick too narrow a prior.
+    """Where η is uncertain, a classifier's mode falls short of its mean, and Laplace would pick too narrow a prior.
 
     With few coefficients, that is within the scale's own uncertainty, and intervals cover better for it.
     """
-    determined = _determined(prior, laplace)
-    is_uncertain = problem.likelihood.blur > 0 and determined / prior.scores > _TUNING_VARIANCE * _curvature(
-        problem, laplace
-    )
-    return determined >= _TUNING_COEFFICIENTS and is_uncertain and _can_propagate(problem)
+    if problem.family.latent_variance == np.inf:
+        return False
+    effective = _effective(prior, laplace)
+    if effective * prior.dimension < _TUNING_COEFFICIENTS:
+        return False
+    return bool(effective / _informations(problem, laplace)[0] > _TUNING_VARIANCE)
 
 
 def excess_evidence(problem: Problem, prior: Prior, approximation: Approximation) -> float:
     """Once classes separate, a wider prior only gives the flat intercepts more room, which raises the evidence
-    without bound, by 1 for each score in ln(scale). So scores that dwarf the labels' own noise are discounted.
+    without bound, by 1 for each predictor in ln(scale). That is discounted, as far as they dwarf the labels' noise.
     """
-    variance = _determined(prior, approximation) / prior.scores / _curvature(problem, approximation)
-    return prior.scores * float(np.log1p(problem.likelihood.blur * variance))
+    slopes = max(_effective(prior, approximation) - problem.design.intercept.is_fitted, 0)
+    variances = slopes / _informations(problem, approximation)
+    return float((variances / (variances + problem.family.latent_variance)).sum())
 
 
-def refined(
-    problem: Problem, prior: Prior, laplace: Approximation, reporting: Reporting | None
-) -> tuple[Posterior, Expansion]:
-    """The posterior, and the Gaussian summary of the likelihood that goes with it. The skew needs `reporting`."""
-    (skew, shift), typical = _test(problem, laplace), _typical_variance(problem, laplace)
-    if skew <= _MOST_SKEW and shift <= _MOST_SHIFT:
-        verdict = f"Laplace, which is enough here (skewness below {skew:.2g}, means within about {shift:.1g} sd)"
-        return _gaussian(laplace, verdict)
-    if not _can_propagate(problem):
-        verdict = f"as there are too many classes to do more (skewness below {skew:.2g})"
-        if typical <= _FIRST_ORDER_VARIANCE:
-            return _gaussian(with_corrected_mean(problem, prior, laplace), f"Laplace with a corrected mean, {verdict}")
-        posterior = Posterior.of(laplace, f"Laplace, whose means may be off, {verdict}")
-        return adjusted(posterior, problem, Adjustment(), prior.is_tuned), laplace.likelihood
-    scores = problem.likelihood.scores
-    is_small = problem.count * scores * fewest_points(scores) < _FEW_NODES
-    if not is_small and skew <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
-        return _gaussian(with_corrected_mean(problem, prior, laplace), _CORRECTED)
-    settled = 0.0 if is_small else scores * float(np.clip(2 * typical, 0.01, 0.1))
-    return shaped(problem, propagate(problem, prior, laplace, settled), reporting)
+def refined(problem: Problem, prior: Prior, laplace: Approximation) -> Rung:
+    skewness, shift = _test(problem, laplace)
+    if skewness <= _MOST_SKEW and shift <= _MOST_SHIFT:
+        return Rung(laplace, Diagnostics("laplace", skewness_bound=skewness, mean_error=shift))
+    dimension = problem.family.dimension
+    points = fewest_points(dimension if propagation.kind_of_sites(problem) is Sites else 1)
+    is_small = problem.count * dimension * points < _FEW_NODES
+    if not is_small and skewness <= _MOST_SKEW and shift <= _FIRST_ORDER_SHIFT:
+        return Rung(propagation.with_corrected_mean(problem, prior, laplace), Diagnostics("corrected"))
+    settled = 0.0 if is_small else float(np.clip(2 * _typical_variance(problem, laplace), 0.01, 0.1))
+    return after_propagation(problem, propagation.propagate(problem, prior, laplace, settled))
 
 
-def shaped(problem: Problem, result: Propagated, reporting: Reporting | None) -> tuple[Posterior, Expansion]:
-    """Expectation propagation's posterior, with its skew unless that is sure to be slight."""
+def after_propagation(problem: Problem, result: Propagated) -> Rung:
     if result.sites is None:
-        return _gaussian(result.approximation, _CORRECTED)
-    method, (skew, _) = f"expectation propagation on {result.rows:,} rows", _test(problem, result.approximation)
-    if reporting is None or (skew <= _MOST_SKEW and not result.sites.fold(lambda sites: sites.misjudging(_DRAWN_GAP))):
-        return _gaussian(
-            result.approximation, f"{method} (last change {result.residual:.1g} sd, skewness below {skew:.2g})"
-        )
-    shape = Shape(problem.design, problem.likelihood, result.approximation.gaussian, reporting)
-    rank = problem.likelihood.scores * min(problem.design.size, problem.survey.census.rows + 1)
-    may_draw = problem.design.schema.classes is not None and rank <= 2 * MOST_DIRECTIONS  # or most stay Gaussian
-    posterior = _skewed(Posterior.of(result.approximation, method), shape, result.sites, may_draw)
-    verdict = (
-        f" (last change {result.residual:.1g} sd, greatest skewness {np.abs(np.asarray(posterior.skewness)).max():.2f})"
+        return Rung(result.approximation, Diagnostics("corrected"))
+    bound, _ = _test(problem, result.approximation)
+    diagnostics = Diagnostics("propagation", rows=result.rows, last_change=result.residual, skewness_bound=bound)
+    may_be_skewed = propagation.kind_of_sites(problem) is Sites and (
+        bound > _MOST_SKEW or result.sites.fold(lambda sites: sites.misjudging(skew.DRAWN_GAP))
     )
-    return replace(posterior, method=posterior.method + verdict), result.approximation.likelihood
+    return Rung(result.approximation, diagnostics, result if may_be_skewed else None)
 
 
-def _gaussian(approximation: Approximation, method: str) -> tuple[Posterior, Expansion]:
-    return Posterior.of(approximation, method), approximation.likelihood
+def finished(problem: Problem, prior: Prior, rung: Rung, reporting: Reporting) -> tuple[Posterior, Expansion]:
+    """The posterior, by the solver's last factorisation, and the summary of the likelihood that goes with it."""
+    solver = problem.solver
+    final = solver.final
+    likelihood = rung.approximation.likelihood
+    likelihood = likelihood.with_curvature(solver.storable(likelihood.curvature))
+    approximation = rung.approximation if final is solver else likelihood.times(prior, final)
+    factorisation = approximation.factorisation
+    diagnostics = replace(rung.diagnostics, solver=final.name)
+    if isinstance(factorisation, Estimated):
+        error = factorisation.sd_error(reporting, reporting.variances(factorisation.covariance))
+        diagnostics = replace(diagnostics, sd_error=error)
+    posterior = Posterior(approximation.mean, factorisation.covariance, approximation.log_evidence, diagnostics)
+    if rung.propagated is not None:
+        posterior = skew.shaped(posterior, problem, prior, rung.propagated, reporting)
+    return posterior, likelihood.with_curvature(solver.stored(likelihood.curvature, factorisation))
 
 
-def _skewed(posterior: Posterior, shape: Shape, sites: Source, may_draw: bool) -> Posterior:
-    first = sites.fold(shape.first_order)
-    skewness = standardised(first.third, shape.variance, 3)
-    misjudged = bool(may_draw and first.gap > _DRAWN_GAP)
-    if misjudged or abs(skewness).max() > _SAMPLED_SKEW:
-        severe = bool(misjudged or abs(skewness).max() > 2 * _SAMPLED_SKEW)
-        sampled = sites.fold(partial(Worst.of, severe), shape.sampled)
-        skewness = standardised(first.third + sampled.third, sampled.variance, 3)
-        method = f"{posterior.method}, then Hamiltonian Monte Carlo for the skew{' and the predictions' * misjudged}"
-        draws = sampled.draws if misjudged else None
-        posterior = replace(posterior, gaussian=sampled.gaussian, method=method, predictive=shape.gaussian, draws=draws)
-    return replace(posterior, skewness=skewness.reshape(len(shape.likelihood.basis), -1))
+def misclassified(problem: Problem, posterior: Posterior, laplace: Approximation) -> float | None:
+    """Where classes separate under a vague prior, Laplace's Gaussian can be so wide that it favours other classes."""
+    if problem.family.dimension == 1 or _typical_variance(problem, laplace) < 1:
+        return None
+    design = problem.design
+    basis = problem.family.basis
+    coef = np.vstack([posterior.mean, posterior.sample(64, np.random.default_rng(0))])
 
+    def of_block(block: Block) -> Array:
+        rows = design.rows(block.take(np.arange(0, len(block), 1 + len(block) // 200)))
+        logits = basis @ to_host(rows.eta(coef.reshape(-1, design.size))).reshape(len(coef), basis.shape[1], -1)
+        at_mode = softmax(logits[0], axis=0)
+        averaged = softmax(logits[1:], axis=1).mean(axis=0)
+        is_sure = at_mode.max(axis=0) > 0.9
+        return np.array([np.count_nonzero(is_sure & (at_mode.argmax(axis=0) != averaged.argmax(axis=0))), len(rows)])
 
-def _can_propagate(problem: Problem) -> bool:
-    return problem.likelihood.scores < 10 or problem.count * problem.likelihood.scores**4 <= _MOST_WORK
+    changed, count = problem.blocks.head().fold(of_block)
+    return float(changed / count)
 
 
 def _test(problem: Problem, approximation: Approximation) -> tuple[float, float]:
     """From summaries alone: the worst coefficient's skewness and shift of mean.
 
     The loss's third derivative is at most its second, so a coefficient's skewness is at most about how far
-    one sd of it moves any row's score. The means exceed the mode by a share of at most about variance / 4.
+    one sd of it moves any row's η. The means exceed the mode by a fraction of at most about variance / 4.
     """
-    design, scores, gaussian = problem.design, problem.likelihood.scores, approximation.gaussian
-    balance = Contrasts(design).balance
-    sd = (
-        np.linalg.norm(balance(gaussian.factor.T.reshape(-1, scores, design.size)), axis=0).ravel()
-        if design.factors
-        else gaussian.sd
-    )
-    z = abs(balance(gaussian.mean.reshape(scores, -1)).ravel()) / np.maximum(sd, 1e-300)
-    return float((sd * problem.spans).max()), float(_typical_variance(problem, approximation) / 4 * z.max())
+    mean = approximation.mean.reshape(problem.family.dimension, -1)
+    sd = approximation.factorisation.scale
+    if problem.design.categories:
+        contrasts = Contrasts.centred(problem.design)
+        mean = contrasts(mean)
+        sd = approximation.factorisation.centred_sd(contrasts)
+    z = abs(mean) / np.maximum(sd, 1e-300)
+    skewness = (sd * problem.spans[: problem.design.size]).max()
+    return float(skewness), float(_typical_variance(problem, approximation) / 4 * z.max())
 
 
-def _determined(prior: Prior, approximation: Approximation) -> float:
-    """How many coefficients the rows, rather than the prior, determine."""
-    return float((1 - approximation.gaussian.sd**2 * prior.precision).sum())
+def _effective(prior: Prior, approximation: Approximation) -> float:
+    """The effective degrees of freedom of each predictor."""
+    return float((1 - approximation.factorisation.variance * prior.precision).sum())
 
 
 def _typical_variance(problem: Problem, approximation: Approximation) -> float:
-    """Of a row's score, were the prior flat."""
-    return problem.design.size / _curvature(problem, approximation)
+    """Of a row's η, were the prior flat."""
+    return problem.design.size / float(_informations(problem, approximation)[0])
 
 
-def _curvature(problem: Problem, approximation: Approximation) -> float:
-    """The rows' total, along the score where it is least."""
-    design, hessian = problem.design, np.asarray(approximation.likelihood.quadratic.hessian)
-    constants = hessian[design.constant :: design.size, design.constant :: design.size]
-    return max(float(np.linalg.eigvalsh(constants)[0]), 1e-300)
+def _informations(problem: Problem, approximation: Approximation) -> Array:
+    """The eigenvalues of the rows' total curvature, the least first."""
+    total = approximation.likelihood.curvature.of_constant(problem.design.constant)
+    return np.maximum(total[0] if len(total) == 1 else np.linalg.eigvalsh(total), 1e-300)

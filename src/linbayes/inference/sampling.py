@@ -7,24 +7,24 @@ the Gaussian, whose part of the motion is solved exactly, so a few steps make an
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linbayes.core.arrays import to_host
-from linbayes.core.gaussian import Gaussian
 from linbayes.core.pool import in_parallel
 from linbayes.core.typing import Array
-from linbayes.data.design import Design
-from linbayes.inference.cubature import whitened
-from linbayes.inference.likelihoods import Likelihood
 from linbayes.inference.sites import Sites
+from linbayes.linalg.cubature import whitened
+from linbayes.terms.design import Design
 
 Energy = Callable[[Array], tuple[Array, Array]]  # of positions, one a row: values and gradients
 
-_MOST_SCORES = {False: 800, True: 3000}  # rows × scores evaluated exactly
+_MOST_EXACT = {False: 800, True: 3000}  # rows × predictors evaluated exactly
 MOST_DIRECTIONS = 200
-_CHAINS, _WARM_UP, _DRAWS = 2048, 4, 4
+_CHAINS = 2048
+_WARM_UP = 4
+_DRAWS = 4
 _BULK = {False: 0.999, True: 1 - 1e-7}
 _TILE = 1 << 15
 
@@ -38,14 +38,16 @@ class Worst:
 
     sites: Sites
     severe: bool
+    total: float  # the misfit of all the rows
 
     @classmethod
     def of(cls, severe: bool, sites: Sites) -> Worst:
-        most = _MOST_SCORES[severe] // sites.centre.shape[1]
-        return cls(sites.take(np.argsort(-sites.misfit, kind="stable")[:most]), severe)
+        most = _MOST_EXACT[severe] // sites.centre.shape[1]
+        return cls(sites.take(np.argsort(-sites.misfit, kind="stable")[:most]), severe, float(sites.misfit.sum()))
 
     def __add__(self, other: Worst) -> Worst:
-        return Worst.of(self.severe, *Sites.joined([self.sites, other.sites]))
+        [sites] = Sites.joined([self.sites, other.sites])
+        return replace(Worst.of(self.severe, sites), total=self.total + other.total)
 
     def bulk(self) -> Sites:
         """Those that hold nearly all of the misfit."""
@@ -54,13 +56,13 @@ class Worst:
         return self.sites.take(np.flatnonzero(misfit >= misfit[min(last, len(misfit) - 1)] * (1 - 1e-6)))
 
 
-def sample(sites: Sites, design: Design, likelihood: Likelihood, posterior: Gaussian) -> tuple[Array, Array]:
-    """Orthonormal directions in the posterior's whitened space, one a column, and draws along them."""
-    rows, scores = design.rows(sites.block), likelihood.scores
-    sites = sites.moved(to_host(rows.predictor(posterior.mean.reshape(scores, -1))).T)
-    loadings = to_host(rows.matrix()).T @ posterior.factor.reshape(scores, design.size, -1)
+def sample(sites: Sites, design: Design, mean: Array, factor: Array) -> tuple[Array, Array]:
+    """Orthonormal directions in the Gaussian's whitened space, one a column, and draws along them."""
+    rows = design.rows(sites.block)
+    sites = sites.moved(to_host(rows.eta(mean)).T)
+    loadings = to_host(rows.features.matrix()).T @ factor.reshape(*mean.shape, -1)
     directions = _directions(loadings, sites.misfit)
-    return directions, _run_chains(_energy(sites, likelihood, loadings @ directions), directions.shape[1])
+    return directions, _run_chains(_energy(sites, loadings @ directions), directions.shape[1])
 
 
 def _directions(loadings: Array, misfit: Array) -> Array:
@@ -72,15 +74,18 @@ def _directions(loadings: Array, misfit: Array) -> Array:
     return vectors * np.where(misfit / length @ loadings[0] @ vectors < 0, -1, 1)
 
 
-def _energy(sites: Sites, likelihood: Likelihood, loadings: Array) -> Energy:
-    """The rows' loss less their sites, at scores = centre + loadings · position."""
-    target, weight, centre = to_host(sites.block.target), sites.weight, sites.centre.T[:, None]
-    across, back = np.ascontiguousarray(loadings.mT), loadings * weight[:, None]
+def _energy(sites: Sites, loadings: Array) -> Energy:
+    """The rows' loss less their sites, at η = centre + loadings · position."""
+    target = to_host(sites.block.target)
+    weight = sites.weight
+    centre = sites.centre.T[:, None]
+    across = np.ascontiguousarray(loadings.mT)
+    back = loadings * weight[:, None]
     linear = np.einsum("nk,knr->r", sites.slope, back)
     square = np.tensordot(back, np.einsum("nab,bnr->anr", sites.precision, loadings), axes=([0, 1], [0, 1]))
 
     def of_some(positions: Array) -> tuple[Array, Array]:
-        loss, slope = likelihood.loss_and_slope(centre + positions @ across, target)
+        loss, slope = sites.family.loss_and_slope(centre + positions @ across, target)
         bend = positions @ square
         value = loss @ weight - np.einsum("sr,sr->s", positions, linear + bend / 2)
         return value, (slope @ back).sum(axis=0) - linear - bend

@@ -11,7 +11,6 @@ import numpy as np
 from linbayes.core.arrays import beside, to_host
 from linbayes.core.typing import Array
 from linbayes.data.block import Block, joined
-from linbayes.data.source import in_memory
 from linbayes.inference.problem import KEPT_CELLS, Problem, Result
 
 _SHARE = 1 / 32
@@ -23,16 +22,17 @@ _ROWS_PER_FEATURE = 60  # sampled of each rare level or flag, where there are th
 
 def on_sample(problem: Problem, solve: Callable[[Problem], Result]) -> Result | None:
     """`solve` of the sample, run where the rows are; None if the problem is too small to gain."""
-    width, coefficients = len(problem.survey.columns.weight), problem.design.size * problem.likelihood.scores
+    width = len(problem.survey.columns.weight)
     plenty = min(_SHARE * problem.count, KEPT_CELLS / (1 + width))
-    wanted = max(plenty, _ROWS_PER_COEFFICIENT * coefficients, _LEAST_ROWS)
+    wanted = max(plenty, _ROWS_PER_COEFFICIENT * problem.shape.coefficients, _LEAST_ROWS)
     if 5 * wanted > problem.count or problem.history is not None:
         return None
-    bare, rates = replace(problem, blocks=in_memory([]), count=int(wanted)), _Rates(problem, wanted)
+    bare = problem.on([], 0)
+    rates = _Rates(problem, wanted)
 
     def finish(blocks: list[Block]) -> Result:
         is_worth_copying = wanted * width <= KEPT_CELLS or wanted < _FEW_ROWS * len(blocks)
-        return solve(replace(bare, blocks=in_memory(joined(blocks)[0].split() if is_worth_copying else blocks)))
+        return solve(bare.on(joined(blocks)[0].split() if is_worth_copying else blocks, int(wanted)))
 
     return problem.blocks.fold(rates.thin, finish)
 
@@ -41,7 +41,8 @@ class _Rates:
     """A row's chance of being sampled, per unit of weight. Rare classes, levels and flags get more than their share."""
 
     def __init__(self, problem: Problem, wanted: float) -> None:
-        census, nonzero = problem.survey.census, problem.survey.columns.nonzero
+        census = problem.survey.census
+        nonzero = problem.survey.columns.nonzero
         most_per_feature = min(_ROWS_PER_FEATURE, wanted / problem.design.size)
         self.base = wanted / census.weight
         self.by_class = None if census.classes is None else _rate(wanted / (len(census.classes) - 1), census.classes)

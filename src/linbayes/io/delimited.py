@@ -124,7 +124,9 @@ class _Splitter:
             if not self.plain:
                 return None
         else:  # a code such as 4758E590003 overflows
-            if not (overflowed := [name for name in floats if numbers.has_infinity(frame[name].alias(""))]):
+            if not (
+                overflowed := [cells.name for cells in frame if cells.name in floats and numbers.has_infinity(cells)]
+            ):
                 return frame
             self.plain = {name: plan for name, plan in self.plain.items() if name not in overflowed}
             return self._parsed(block, skip)

@@ -47,7 +47,7 @@ def note_on_codes(low: Array, high: Array, column: Callable[[int], Array], name:
 
 
 def _are_nines(values: Array) -> Array:
-    return np.isclose(values[:, None], _NINES, rtol=1e-7, atol=0).any(axis=1)  # as float32 keeps them
+    return np.any(np.isclose(values[:, None], _NINES, rtol=1e-7, atol=0), axis=1)  # as float32 keeps them
 
 
 def _stands_apart(code: float, values: Array) -> bool:

@@ -90,7 +90,7 @@ class Numbers:
 
 
 def has_infinity(values: pl.Series) -> bool:
-    return not math.isfinite(values.sum()) and values.is_infinite().any()
+    return not math.isfinite(values.sum()) and values.alias("").is_infinite().any()
 
 
 def _shows_decimal_comma(text: pl.Series) -> bool:

@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable, Collection
 from itertools import islice
 from traceback import walk_stack
-from typing import Any, Self
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError as SklearnNotFittedError
+from sklearn.utils import Tags
 
 from linbayes.core.arrays import first_greatest, to_host
 from linbayes.core.errors import InputError, LinbayesError, listed
@@ -19,6 +20,7 @@ from linbayes.core.typing import Array, Data, FilePath
 from linbayes.data.block import Block, blank
 from linbayes.data.inputs import over_rows
 from linbayes.data.pairing import in_step
+from linbayes.data.ranges import Ranges
 from linbayes.data.schema import Schema
 from linbayes.models.deciding import ClassDecisions
 from linbayes.storage import archive
@@ -28,14 +30,26 @@ class NotFittedError(LinbayesError, SklearnNotFittedError):
     """The model has no rows yet."""
 
 
-class Estimator(BaseEstimator):
-    """A fit is one immutable record with a `schema`, assigned last, so that a failed call changes nothing."""
-
-    keep: Collection[str]
-    _state: Any = None
+class _Fit(Protocol):
+    @property
+    def schema(self) -> Schema: ...
 
     @property
-    def _fitted(self) -> Any:
+    def ranges(self) -> Ranges | None: ...
+
+
+Fit = TypeVar("Fit", bound=_Fit)
+
+
+class Estimator(BaseEstimator, Generic[Fit]):
+    """A fit is one immutable value, assigned last, so that a failed call changes nothing."""
+
+    keep: Collection[str]
+    _state: Fit | None = None
+
+    @property
+    def state_(self) -> Fit:
+        """All that the model has learned, which reports and exports read. Its layout may change in any release."""
         if self._state is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
@@ -43,7 +57,7 @@ class Estimator(BaseEstimator):
     @property
     def schema_(self) -> Schema:
         """The columns as they were read: their names, kinds and levels, and the target's name."""
-        return self._fitted.schema
+        return self.state_.schema
 
     @property
     def n_features_in_(self) -> int:
@@ -57,14 +71,20 @@ class Estimator(BaseEstimator):
 
     def save(self, path: FilePath) -> None:
         """Write the model to a file that `lb.load` opens. It holds no code and no training rows."""
-        archive.write(path, type(self).__name__, {"parameters": self.get_params(), "state": self._fitted})
+        archive.write(path, type(self).__name__, {"parameters": self.get_params(), "state": self._saved_state()})
 
     @classmethod
     def _restore(cls, content: dict[str, Any]) -> Self:
         model = cls(**content["parameters"])
-        model._state = content["state"]
+        model._state = model._loaded_state(content["state"])
         model._check_state()
         return model
+
+    def _saved_state(self) -> Any:
+        return self.state_
+
+    def _loaded_state(self, content: Any) -> Fit:
+        return content
 
     def _check_state(self) -> None:
         """Raise unless a loaded state is whole."""
@@ -86,7 +106,7 @@ class Estimator(BaseEstimator):
     def _over_rows(
         self, X: Data, function: Callable[[Block], Array], offset: Data = None, warns_of_far_rows: bool = True
     ) -> Array:
-        ranges = self._fitted.ranges if warns_of_far_rows else None
+        ranges = self.state_.ranges if warns_of_far_rows else None
         return over_rows(type(self).__name__, self.schema_, ranges, X, function, offset)
 
     def _beside_rows(
@@ -146,18 +166,20 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._state is not None
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
 
-class Classifier(ClassDecisions, ClassifierMixin, Estimator):
+class Classifier(ClassDecisions, ClassifierMixin, Estimator[Fit]):
     """A classifier supplies `_log_proba` of a block, and inherits every way to predict."""
 
     @property
     def classes_(self) -> Array:
-        return self.schema_.classes
+        classes = self.schema_.classes
+        assert classes is not None
+        return classes
 
     def predict_log_proba(self, X: Data) -> Array:
         """ln p(class | row), finite however far the row is from the training data."""

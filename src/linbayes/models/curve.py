@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from linbayes.core.errors import InputError
@@ -15,7 +16,7 @@ from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
 from linbayes.data.frames import check_aligned
 from linbayes.inference.curve import as_belief, curve_posterior
-from linbayes.inference.priors import Normal
+from linbayes.inference.normal import Normal
 from linbayes.optimize.arguments import check_functions, check_iterations, finite, real
 from linbayes.optimize.curve import Curve, curve_and_slopes, inputs, named_start, sum_of_squares
 from linbayes.optimize.loop import Iterate
@@ -29,7 +30,7 @@ class CurveFit:
 
     f: Curve = field(repr=False)
     posterior: Gaussian
-    noise_sd: Any  # a number, or one for each observation
+    noise_sd: Array | float  # a number, or one for each observation
     dof: float
     residuals: Array = field(repr=False)
     message: str
@@ -61,7 +62,7 @@ class CurveFit:
         """The band for the curve itself."""
         return self._band(*self._curve(x), level)
 
-    def predict_interval(self, x: Data, level: float = 0.95, sigma: Any = None) -> tuple[Array, Array]:
+    def predict_interval(self, x: Data, level: float = 0.95, sigma: ArrayLike | None = None) -> tuple[Array, Array]:
         """The band for a new observation, noise included.
 
         `sigma` is the new observations' noise sd. By default it is the fit's; where that varied, it is
@@ -88,8 +89,8 @@ class CurveFit:
         curve, slopes = curve_and_slopes(self.f, inputs(x), self.params)
         return curve, np.linalg.norm(slopes @ self.posterior.factor, axis=-1)
 
-    def _noise_at(self, x: Data) -> Array:
-        if np.ndim(self.noise_sd) == 0:
+    def _noise_at(self, x: Data) -> Array | float:
+        if not isinstance(self.noise_sd, np.ndarray) or self.noise_sd.ndim == 0:
             return self.noise_sd
         if isinstance(self._x, np.ndarray) and self._x.ndim == 1 and self._x.shape == self.noise_sd.shape:
             if np.array_equal(x, self._x):
@@ -106,9 +107,9 @@ class CurveFit:
 def fit_curve(
     f: Curve,
     x: Data,
-    y: Any,
+    y: ArrayLike,
     start: Any,
-    sigma: Any = None,
+    sigma: ArrayLike | None = None,
     prior: Gaussian | Normal | None = None,
     jacobian: Curve | None = None,
     *,
@@ -139,11 +140,14 @@ def fit_curve(
         found = curve_posterior(problem, start, names, belief, sigma is not None, check_iterations(max_iterations))
     minimum = found.minimum
     residuals = minimum.local.residuals[: y.size].reshape(y.shape) * -unit
-    trace = minimum.trace if sigma is not None else [Iterate(p, value * unit * unit) for p, value in minimum.trace]
+    trace = minimum.trace
+    if sigma is None:
+        assert isinstance(unit, float)
+        trace = [Iterate(p, value * unit * unit) for p, value in trace]
     return CurveFit(f, found.gaussian, found.noise * unit, found.dof, residuals, minimum.message, trace, x)
 
 
-def _noise_sd(sigma: Any, shape: tuple[int, ...]) -> Any:
+def _noise_sd(sigma: ArrayLike, shape: tuple[int, ...]) -> Array | float:
     sd = finite(sigma, "sigma")
     if sd.shape not in (shape, ()):
         raise InputError(f"sigma must be a number or have shape {shape}, one sd an observation; got {sd.shape}.")

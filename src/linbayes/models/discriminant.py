@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from linbayes.core.errors import check_choice
 from linbayes.core.typing import Array, Data
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
-from linbayes.inference.generative import CORRELATED, Recipe
-from linbayes.inference.generative_rows import FeatureReader, columns_by_kind
-from linbayes.models.generative import GenerativeClassifier
+from linbayes.generative.densities.multivariate import Multivariate
+from linbayes.generative.mixture import CORRELATED, Recipe
+from linbayes.generative.rows import FeatureReader, columns_by_kind
+from linbayes.models.generative import ClassPrior, GenerativeClassifier
 
 
 class DiscriminantAnalysis(GenerativeClassifier):
@@ -39,7 +39,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
         self,
         covariance: str = "shared",
         prior: str | None = "auto",
-        class_prior: Any = None,
+        class_prior: ClassPrior = None,
         unlabelled: str = "ignore",
         *,
         keep: Collection[str] = (),
@@ -77,18 +77,21 @@ class DiscriminantAnalysis(GenerativeClassifier):
         return self._linear_form()[0]
 
     @property
-    def _gaussians(self) -> Any:
-        densities = self._fitted.mixture.densities
+    def _gaussians(self) -> Multivariate:
+        densities = self.state_.mixture.densities
         if densities.keys().isdisjoint(CORRELATED):
             raise AttributeError("The model has no numeric columns.")
-        return densities.get("shared") or densities["per_class"]
+        gaussians = densities.get("shared") or densities["per_class"]
+        assert isinstance(gaussians, Multivariate)
+        return gaussians
 
     def _linear_form(self) -> tuple[list[str], Array, Array]:
-        mixture, schema = self._fitted.mixture, self.schema_
+        mixture, schema = self.state_.mixture, self.schema_
         if "per_class" in mixture.densities:
             raise AttributeError('Only a model with covariance="shared" has a linear form.')
         terms, intercepts = [], np.log(np.maximum(mixture.prior, 1e-300))
         if gaussians := mixture.densities.get("shared"):
+            assert isinstance(gaussians, Multivariate)
             slopes, offsets = gaussians.linear_form()
             terms += [(at, schema.name(at), slope) for at, slope in zip(gaussians.columns, slopes.T, strict=True)]
             intercepts = intercepts + offsets
@@ -114,5 +117,5 @@ class DiscriminantAnalysis(GenerativeClassifier):
         return Recipe(schema, columns_by_kind(schema, None, self.covariance), float(self.prior is not None))
 
     def _facts(self) -> dict[str, str]:
-        prior = "weak conjugate, with a Student-t predictive" if self._fitted.recipe.smoothing else "none"
+        prior = "weak conjugate, with a Student-t predictive" if self.state_.recipe.smoothing else "none"
         return {"covariance": self.covariance.replace("_", " "), "prior": prior}

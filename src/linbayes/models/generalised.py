@@ -1,23 +1,20 @@
-"""A regression under any likelihood. A new family supplies that, and its predictions."""
+"""A regression of any family but the Gaussian. A subclass names its family, and offers its predictions."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from functools import partial
 from typing import Self
 
-import numpy as np
-
-from linbayes.core.errors import check_choice
-from linbayes.core.gaussian import refusing_singular
+from linbayes.core.errors import check_choice, warn
 from linbayes.core.locks import in_turn
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Data
-from linbayes.data.moments import Survey, measure
-from linbayes.inference.glm import infer
-from linbayes.inference.likelihoods import Likelihood
-from linbayes.inference.problem import Problem, is_wide
-from linbayes.inference.scales import resolve, typical_steps
-from linbayes.models.regression import Regression, RegressionFit
+from linbayes.data.moments import Survey
+from linbayes.families.base import Family
+from linbayes.inference.fit import RegressionFit, Settings, fit_generalised
+from linbayes.inference.normal import Normal
+from linbayes.models.regression import Regression
 
 
 class Generalised(Regression):
@@ -25,7 +22,7 @@ class Generalised(Regression):
 
     def __init__(
         self,
-        prior: object = "auto",
+        prior: Normal | str | None = "auto",
         inference: str = "auto",
         fit_intercept: bool = True,
         forgetting: float = 1.0,
@@ -38,11 +35,8 @@ class Generalised(Regression):
         self.forgetting = forgetting
         self.keep = keep
 
-    def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
-        raise NotImplementedError
-
-    def _events(self, survey: Survey) -> float:
-        """The weight of the rarest outcome, which is what limits how much the rows can tell."""
+    def _family(self, last: RegressionFit | None, survey: Survey) -> Family:
+        """Raises if the target does not suit it."""
         raise NotImplementedError
 
     @in_turn
@@ -54,23 +48,13 @@ class Generalised(Regression):
         if last is not None:
             last.check_offset(offset)
         with serial_blas():
-            blocks, census, kept = self._read(is_update, X, y, weight, classes, offset)
-            survey = Survey(census, *blocks.fold(measure))
-            survey = survey if last is None else last.survey * kept + survey
-            likelihood, design = self._likelihood(survey, last), self._design(survey)
-            wide, events = is_wide(design, likelihood.scores, self.prior), self._events(survey)
-            steps = typical_steps(design, survey, fading=self.forgetting < 1)
-            prior = resolve(self.prior, design, steps, events, likelihood.scores)
-            may_wait = self.prior is not None or classes is not None or last is not None
-            is_unsettled = events == 0 or (events < 1 and self.forgetting < 1) or (wide and last and likelihood.blur)
-            if may_wait and is_unsettled:
-                prior = prior.with_weak_intercept(design)
-            history = last.likelihood.transferred(last.design, design, wide, kept) if last else None
-            adjustment = last.posterior.adjustment if last else None
-            problem = Problem(blocks, census.rows, survey, design, likelihood, history, wide, adjustment)
-            with np.errstate(over="ignore", under="ignore"), refusing_singular("a narrower prior, or smaller weights"):
-                posterior, summary, prior = infer(problem, prior, self.inference)
-        self._state = RegressionFit(
-            survey, design, likelihood.basis, prior.describe(), summary, posterior, offset is not None
-        )
+            batch, earlier = self._read(is_update, X, y, weight, classes, offset)
+            settings = Settings(self.prior, bool(self.fit_intercept), self.forgetting, self.inference)
+            fit = fit_generalised(settings, partial(self._family, last), batch, earlier)
+        if wrong := fit.posterior.diagnostics.misclassified:
+            warn(
+                "The classes are so well separated, under so vague a prior, that Laplace's approximation favours the "
+                f'wrong class in {wrong:.1%} of the rows tried. coef_ is right. To predict, use inference="auto".'
+            )
+        self._state = fit
         return self

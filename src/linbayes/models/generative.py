@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 
 from linbayes.core.arrays import first_greatest, to_host
@@ -18,22 +19,24 @@ from linbayes.data.block import Block
 from linbayes.data.inputs import for_training
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
-from linbayes.inference.densities.categorical import LevelCounts, level_names
-from linbayes.inference.densities.text import WordCounts
-from linbayes.inference.generative import CORRELATED, Recipe, log_total, softmax
-from linbayes.inference.generative_fit import GenerativeFit, learn
-from linbayes.inference.novelty import surprises
+from linbayes.generative.densities.categorical import LevelCounts, level_names
+from linbayes.generative.densities.text import WordCounts
+from linbayes.generative.fit import GenerativeFit, learn
+from linbayes.generative.mixture import CORRELATED, Recipe, log_total, softmax
+from linbayes.generative.novelty import surprises
 from linbayes.models.base import Classifier
 from linbayes.models.explanation import long_frame
 
 if TYPE_CHECKING:
     import polars as pl
 
+ClassPrior = ArrayLike | Mapping[Any, float] | None
 
-class GenerativeClassifier(Classifier):
+
+class GenerativeClassifier(Classifier[GenerativeFit]):
     """A class prior times a density for each class. A subclass says which density each column has."""
 
-    class_prior: Any
+    class_prior: ClassPrior
     unlabelled: str
 
     @in_turn
@@ -54,7 +57,7 @@ class GenerativeClassifier(Classifier):
         """A new model, with this one's parameters, of the rows of both. Neither is changed."""
         if type(other) is not type(self):
             raise InputTypeError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
-        ours, theirs = self._fitted, other._fitted
+        ours, theirs = self.state_, other.state_
         ours.schema.check_target(theirs.schema)
         schema = ours.schema + theirs.schema
         recipe = self._with_prior(replace(ours.recipe, schema=schema, columns=_all_columns(ours.recipe, theirs.recipe)))
@@ -64,12 +67,12 @@ class GenerativeClassifier(Classifier):
 
     def score_samples(self, X: Data) -> Array:
         """ln p(x), with missing cells and unseen levels marginalised."""
-        mixture = self._fitted.mixture
+        mixture = self.state_.mixture
         return self._over_any_rows(X, lambda block: log_total(mixture.log_joint(block)))
 
     def novelty(self, X: Data) -> Array:
         """The share of typical rows, of a like length and with the same cells, that are more probable."""
-        mixture, rank = self._fitted.mixture, self._fitted.novelty
+        mixture, rank = self.state_.mixture, self.state_.novelty
 
         def novelty(block: Block) -> Array:
             return rank(np.hstack([surprises(mixture.evidence(each), mixture.prior) for each in mixture.pieces(block)]))
@@ -83,10 +86,10 @@ class GenerativeClassifier(Classifier):
         With `of="novelty"` there is no class, and they are nats of surprise beyond the typical.
         """
         check_choice("of", of, ("class", "novelty"))
-        find = self._fitted.score_terms if of == "class" else self._fitted.surprise_terms
+        find = self.state_.score_terms if of == "class" else self.state_.surprise_terms
 
         def lines(block: Block) -> Array:
-            parts = self._fitted.mixture.pieces(block)
+            parts = self.state_.mixture.pieces(block)
             return np.hstack([np.vstack(find(part)[1:]) for part in parts]).T
 
         table = self._over_rows(X, lines) if of == "class" else self._over_any_rows(X, lines)
@@ -98,7 +101,7 @@ class GenerativeClassifier(Classifier):
 
     def summary(self) -> SummaryTable:
         """The class prior, and each column's parameters in each class."""
-        state, schema, kinds = self._fitted, self.schema_, self.feature_kinds_
+        state, schema, kinds = self.state_, self.schema_, self.feature_kinds_
         found = (line for density in state.mixture.densities.values() for line in density.describe(schema))
         lines = [("(class)", "", "prior", *self.class_prior_.tolist())] + [
             (schema.name(at), kinds[schema.name(at)], parameter, *values.tolist())
@@ -117,26 +120,26 @@ class GenerativeClassifier(Classifier):
 
     @property
     def class_prior_(self) -> Array:
-        state = self._fitted
+        state = self.state_
         shares = state.totals.weight / state.totals.weight.sum()
         return shares if state.recipe.class_prior is None else state.recipe.class_prior
 
     @property
     def class_count_(self) -> Array:
         """Each class's weight, with its share of the unlabelled rows."""
-        return self._fitted.totals.weight
+        return self.state_.totals.weight
 
     @property
     def unlabelled_weight_(self) -> float:
         """What an unlabelled row counted for, against a labelled one."""
-        return self._fitted.unlabelled_weight
+        return self.state_.unlabelled_weight
 
     @property
     def feature_kinds_(self) -> dict[str, str]:
         """How each column is modelled. One that has had no value yet is "empty"."""
         names = self.schema_.column_names
         kinds = dict.fromkeys(names, "empty")
-        for kind, columns in self._fitted.recipe.columns.items():
+        for kind, columns in self.state_.recipe.columns.items():
             kinds.update(dict.fromkeys((names[at] for at in columns), "gaussian" if kind in CORRELATED else kind))
         return kinds
 
@@ -163,9 +166,9 @@ class GenerativeClassifier(Classifier):
     def _facts(self) -> dict[str, str]:
         raise NotImplementedError
 
-    def _rare_terms(self, rows: int) -> set[tuple[str, str]]:
+    def rare_terms(self, rows: int) -> set[tuple[str, str]]:
         """The column and parameter, as in `summary`, of levels and words that training had fewer times than that."""
-        state = self._fitted
+        state = self.state_
         least = rows * max(state.totals.weight.sum() / state.rows, 1)
         rare = set()
         for part in state.totals.parts.values():
@@ -182,16 +185,17 @@ class GenerativeClassifier(Classifier):
         return {} if self._calibrates() else {"held_out": None}
 
     def _with_prior(self, recipe: Recipe) -> Recipe:
+        assert recipe.schema.classes is not None
         return replace(recipe, class_prior=_class_prior(self.class_prior, recipe.schema.classes))
 
     def _log_proba(self, block: Block) -> Array:
-        return log_softmax(self._fitted.odds(block), axis=0).T
+        return log_softmax(self.state_.odds(block), axis=0).T
 
     def _proba(self, block: Block) -> Array:
-        return softmax(self._fitted.odds(block)).T
+        return softmax(self.state_.odds(block)).T
 
     def _most_probable(self, block: Block) -> Array:
-        return first_greatest(self._fitted.odds(block))
+        return first_greatest(self.state_.odds(block))
 
     def _over_any_rows(self, X: Data, function: Callable[[Block], Array]) -> Array:
         """For the methods whose job is rows far from the training rows, and which need not warn of them."""
@@ -201,10 +205,11 @@ class GenerativeClassifier(Classifier):
         self, X: Data, function: Callable[[Block], Array], offset: Data = None, warns_of_far_rows: bool = True
     ) -> Array:
         """The reader warns of new levels in a table. In an array of numbers, only the model knows them."""
-        density = self._fitted.mixture.densities.get("categorical")
+        density = self.state_.mixture.densities.get("categorical")
         unseen: set[int] = set()
 
         def watched(block: Block) -> Array:
+            assert density is not None
             unseen.update(density.unseen_columns(block))
             return function(block)
 
@@ -230,10 +235,10 @@ def _all_columns(left: Recipe, right: Recipe) -> dict[str, Array]:
     return columns
 
 
-def _class_prior(given: Any, classes: Array) -> Array | None:
+def _class_prior(given: ClassPrior, classes: Array) -> Array | None:
     if given is None:
         return None
-    every: Any = given
+    every: object = given
     if isinstance(given, Mapping):
         if absent := [label for label in classes.tolist() if label not in given]:
             raise InputError(f"class_prior gives no probability for {listed(absent)}.")

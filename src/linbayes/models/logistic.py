@@ -13,18 +13,18 @@ from linbayes.core.gaussian import tail
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.moments import Survey
-from linbayes.inference.likelihoods import Likelihood
-from linbayes.inference.likelihoods.bernoulli import Bernoulli
-from linbayes.inference.likelihoods.softmax import Softmax
-from linbayes.inference.probabilities import logits_of, probabilities, quantiles
+from linbayes.families.base import Family
+from linbayes.families.bernoulli import Bernoulli
+from linbayes.families.categorical import Categorical
+from linbayes.inference.fit import RegressionFit
+from linbayes.inference.probabilities import logits_of, probabilities, quantiles, rule_of
 from linbayes.models.base import Classifier
 from linbayes.models.generalised import Generalised
-from linbayes.models.regression import RegressionFit
 
 _FEW_PRODUCTS = 1 << 18  # about rows × columns², up to which a plain loop beats reading X into blocks
 
 
-class BayesianLogisticRegression(Classifier, Generalised):
+class BayesianLogisticRegression(Classifier[RegressionFit], Generalised):
     """Logistic regression for two classes and softmax for more, with a posterior over the coefficients.
 
     Parameters
@@ -60,12 +60,12 @@ class BayesianLogisticRegression(Classifier, Generalised):
     @property
     def class_prior_(self) -> Array:
         """The classes' shares of the training rows, which the probabilities assume."""
-        counts = self._fitted.survey.census.classes[:-1]
+        counts = self.state_.survey.class_counts
         return counts / counts.sum()
 
     def predict_proba(self, X: Data) -> Array:
         """p(class | row), averaged over the posterior; with `prior=None`, at the estimate."""
-        fit = self._fitted
+        fit = self.state_
         if (
             type(X) is np.ndarray
             and X.ndim == 2
@@ -73,29 +73,29 @@ class BayesianLogisticRegression(Classifier, Generalised):
             and X.dtype.char in "df"
         ):
             quick = fit.predictor.quick
-            if quick and X.shape[1] == len(fit.design.centre) and len(proba := quick(*fit.ranges.fences, X)):
+            if quick and X.shape[1] == len(fit.design.linear.centre) and len(proba := quick(*fit.ranges.fences, X)):
                 return proba
         return super().predict_proba(X)
 
     def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Array, Array]:
         """Central intervals for the probabilities, each shaped like `predict_proba`."""
-        fit = self._fitted
-        return self._bounds(X, partial(quantiles, fit.predictor, fit.basis, [tail(level), 1 - tail(level)]))
+        return self._bounds(X, partial(quantiles, self.state_.predictor, [tail(level), 1 - tail(level)]))
 
     def _log_proba(self, block: Block) -> Array:
-        return probabilities(self._fitted.predictor, self._fitted.basis, block, logs=True)
+        return probabilities(self.state_.predictor, block, logs=True)
 
     def _proba(self, block: Block) -> Array:
-        return probabilities(self._fitted.predictor, self._fitted.basis, block, logs=False)
+        return probabilities(self.state_.predictor, block, logs=False)
 
     def _most_probable(self, block: Block) -> Array:
-        fit = self._fitted
-        if fit.predictor.is_isotropic or fit.design.baseline:  # the spread then favours no class
-            return first_greatest(np.dot(logits_of(fit.basis), fit.predictor.mean(block)))
+        predictor = self.state_.predictor
+        if rule_of(predictor) in ("estimate", "sigmoid") and not predictor.uses_cloud:  # the spread favours no class
+            return first_greatest(np.dot(logits_of(predictor.basis), predictor.mean(block)))
         return super()._most_probable(block)
 
-    def _likelihood(self, survey: Survey, last: RegressionFit | None) -> Likelihood:
-        classes: Array = survey.census.schema.classes
+    def _family(self, last: RegressionFit | None, survey: Survey) -> Family:
+        classes = survey.census.schema.classes
+        assert classes is not None
         if len(classes) < 2:
             raise InputError(
                 f"The target has only one class, {listed(classes)}. Give rows of another, "
@@ -106,11 +106,7 @@ class BayesianLogisticRegression(Classifier, Generalised):
                 f"The model has no class {listed(new)}. Fit again, or name every class in the first "
                 "partial_fit(..., classes=[...])."
             )
-        return Bernoulli() if len(classes) == 2 else Softmax(len(classes))
-
-    def _events(self, survey: Survey) -> float:
-        counts: Array = survey.census.classes
-        return float(counts[:-1].min())
+        return Bernoulli() if len(classes) == 2 else Categorical(len(classes))
 
     def _facts(self) -> dict[str, str]:
         first, second, *others = self.classes_

@@ -6,15 +6,18 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from scipy import sparse
+from sklearn.utils import Tags
 
 from linbayes.core.errors import check_choice
 from linbayes.core.typing import Array, Data
 from linbayes.data.reading import Reader
 from linbayes.data.schema import Schema
-from linbayes.inference.densities.smoothing import MEstimate, checked_smoothing
-from linbayes.inference.generative import INDEPENDENT, Recipe
-from linbayes.inference.generative_rows import FeatureReader, columns_by_kind
-from linbayes.models.generative import GenerativeClassifier
+from linbayes.generative.densities.binned import Bins
+from linbayes.generative.densities.categorical import Categorical
+from linbayes.generative.densities.smoothing import MEstimate, checked_smoothing
+from linbayes.generative.mixture import INDEPENDENT, Recipe
+from linbayes.generative.rows import FeatureReader, columns_by_kind
+from linbayes.models.generative import ClassPrior, GenerativeClassifier
 
 
 class NaiveBayes(GenerativeClassifier):
@@ -46,7 +49,7 @@ class NaiveBayes(GenerativeClassifier):
         self,
         features: str | Mapping[Any, str] | None = None,
         smoothing: float | MEstimate = 1.0,
-        class_prior: Any = None,
+        class_prior: ClassPrior = None,
         calibrate: bool = False,
         unlabelled: str = "ignore",
         *,
@@ -62,8 +65,9 @@ class NaiveBayes(GenerativeClassifier):
     @property
     def bin_edges_(self) -> dict[str, Array]:
         """Where each binned column is cut."""
-        binned = self._fitted.mixture.densities.get("binned")
-        return {self.schema_.name(bins.column): bins.edges for bins in (binned.levels if binned else [])}
+        binned = self.state_.mixture.densities.get("binned")
+        levels = binned.levels if isinstance(binned, Categorical) else []
+        return {self.schema_.name(bins.column): bins.edges for bins in levels if isinstance(bins, Bins)}
 
     def _reader(self, known: Schema | None) -> Reader:
         check_choice("calibrate", self.calibrate, (False, True))
@@ -88,11 +92,11 @@ class NaiveBayes(GenerativeClassifier):
         return bool(self.calibrate)
 
     def _facts(self) -> dict[str, str]:
-        state = self._fitted
+        state = self.state_
         calibrated = state.held_out and f"on {len(state.held_out.weight):,} leave-one-out scores"
         return {"smoothing": str(state.recipe.smoothing), "calibrated": calibrated or "no"}
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         kind = self.features if isinstance(self.features, str) else None
         tags.input_tags.sparse = self.features is not None  # by default only counts are taken

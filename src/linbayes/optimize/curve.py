@@ -11,7 +11,7 @@ from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, listed
 from linbayes.core.typing import Array, Data
 from linbayes.optimize.arguments import finite, real, starting_point
-from linbayes.optimize.jacobian import Jacobian, norm
+from linbayes.optimize.jacobian import Jacobian, Parameters, norm
 from linbayes.optimize.probing import EPSILON, OUTSIDE_DOMAIN
 from linbayes.optimize.sum_of_squares import SumOfSquares
 
@@ -51,8 +51,8 @@ def curve_and_slopes(f: Curve, x: Data, params: Array) -> tuple[Array, Array]:
     return curve, slopes
 
 
-def _weighted(f: Curve, x: Data, weights: Array) -> Callable[[Array], Array]:
-    def function(params: Array) -> Array:
+def _weighted(f: Curve, x: Data, weights: Array) -> Callable[[Parameters], Array]:
+    def function(params: Parameters) -> Array:
         try:
             values = weights * np.asarray(f(x, *params))
         except OUTSIDE_DOMAIN:

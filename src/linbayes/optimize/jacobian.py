@@ -14,6 +14,8 @@ _FINE = 3e-6
 _DRIFT = 30.0  # a step is chosen afresh once its effect has grown or shrunk by this factor
 _FAR = 67 / 32  # the second node. With 2, rounded values would often lie on a line by chance
 
+Parameters = Array | list[float]
+
 
 def norm(vector: Array) -> float:
     return math.sqrt(vector.dot(vector))
@@ -24,7 +26,7 @@ class Slopes(NamedTuple):
 
     rows: Array
     norms: Array
-    errors: Array  # None for forward differences
+    errors: Array | None  # None for forward differences
 
 
 class _Secants(NamedTuple):
@@ -46,7 +48,7 @@ class Jacobian:
     `epsilon` is the precision of the type that it computes in, as far as that is known.
     """
 
-    def __init__(self, function: Callable[[Array], Array], start: Array, epsilon: float) -> None:
+    def __init__(self, function: Callable[[Parameters], Array], start: Array, epsilon: float) -> None:
         self._function, self._epsilon = function, epsilon
         self._enough = _FINE
         self._steps = [size * _FIRST_STEP for size in sizes(start)]
@@ -78,7 +80,7 @@ class Jacobian:
         found = [self._choose(x, values, j, step) for j, step in enumerate(self._steps)]
         return max((f.error * min(f.change, size) for f in found if f.error < USABLE), default=0.0)
 
-    def _quick_row(self, x: Array, values: Array, j: int, row: Array) -> float:
+    def _quick_row(self, x: Parameters, values: Array, j: int, row: Array) -> float:
         """Fill in `row`, and return its norm."""
         step, usual = self._steps[j], self._changes[j]
         if self._errors[j] < USABLE:
@@ -91,7 +93,7 @@ class Jacobian:
         row[:] = chosen.row
         return chosen.change / abs(chosen.step)
 
-    def _precise_row(self, x: Array, values: Array, j: int, rounding: float) -> tuple[Array, float]:
+    def _precise_row(self, x: Parameters, values: Array, j: int, rounding: float) -> tuple[Array | float, float]:
         if self._errors[j] < USABLE and (found := self._widened(x, values, j, rounding)):
             return found
         chosen = self._choose(x, values, j, self._steps[j])
@@ -99,7 +101,7 @@ class Jacobian:
             return self._widened(x, values, j, rounding) or (chosen.row, chosen.error)
         return chosen.row, 0.0
 
-    def _widened(self, x: Array, values: Array, j: int, rounding: float) -> tuple[Array, float] | None:
+    def _widened(self, x: Parameters, values: Array, j: int, rounding: float) -> tuple[Array | float, float] | None:
         """A step w times longer has error noise/w + (error·w)². None if the step has gone stale."""
         error, change = self._errors[j], self._changes[j]
         noise = error if error > self._enough else min(error, max(rounding / change, 1e-3 * error))
@@ -111,7 +113,7 @@ class Jacobian:
             return wide.row, wide.error
         return wide.row, max(noise / widening, rounding / wide.change) + wide.error**2
 
-    def _choose(self, x: Array, values: Array, j: int, step: float) -> _Secants:
+    def _choose(self, x: Parameters, values: Array, j: int, step: float) -> _Secants:
         rounding = self._epsilon * norm(values)
 
         def probe(length: float) -> _Secants:
@@ -124,7 +126,7 @@ class Jacobian:
         self._steps[j], _, self._changes[j], self._errors[j] = found
         return found
 
-    def _secants(self, x: Array, values: Array, j: int, step: float, rounding: float) -> _Secants:
+    def _secants(self, x: Parameters, values: Array, j: int, step: float, rounding: float) -> _Secants:
         origin = float(x[j])
         near, far = (origin + step) - origin, (origin + _FAR * step) - origin
         if not 0 < abs(near) < abs(far):
@@ -141,7 +143,7 @@ class Jacobian:
         rise -= bend
         return _Secants(step, rise, change, error)
 
-    def _rise(self, x: Array, values: Array, j: int, step: float) -> Array:
+    def _rise(self, x: Parameters, values: Array, j: int, step: float) -> Array:
         moved = x.copy()
         moved[j] += step
         rise = self._function(moved)

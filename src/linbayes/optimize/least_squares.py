@@ -51,7 +51,7 @@ def _is_far_too_small(problem: SumOfSquares, start: Array) -> bool:
 def _is_settled(problem: SumOfSquares, found: Minimum) -> bool:
     """A curve within three sds of zero may have missed the data, unless it has no shape to change."""
     is_faint = norm(found.local.fitted) < 3 * found.local.spread
-    return is_sound(found) and (not is_faint or amplitudes(problem.function, found.x).all())
+    return is_sound(found) and (not is_faint or bool(amplitudes(problem.function, found.x).all()))
 
 
 def _amplitudes_first(problem: SumOfSquares, start: Array, max_iterations: int) -> Minimum:
@@ -138,7 +138,7 @@ class _GaussNewton:
                 self._linearise(x, here)
         return here.linear.heading()
 
-    def _stop(self, x: Array, here: Point, heading: Array = None) -> str | None:
+    def _stop(self, x: Array, here: Point, heading: Array | None = None) -> str | None:
         if here.linear.distance <= _TOLERANCE * here.spread:
             return _ARRIVED
         return ROUNDED if here.linear.distance**2 <= here.rounding else None

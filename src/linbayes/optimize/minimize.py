@@ -73,7 +73,7 @@ class _Newton:
     def __init__(self, rate: float | None) -> None:
         self._rate = rate
         self._first: Place | None = None
-        self._extent: Array = 0.0
+        self._extent: Array | float = 0.0
 
     def direction(self, x: Array, here: Place) -> Array:
         self._first = self._first or here

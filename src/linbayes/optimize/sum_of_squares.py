@@ -8,6 +8,7 @@ import numpy as np
 
 from linbayes.core.typing import Array
 from linbayes.optimize.gauss_newton import Linearised
+from linbayes.optimize.jacobian import Parameters
 from linbayes.optimize.probing import EPSILON
 
 
@@ -18,7 +19,7 @@ class SumOfSquares:
     `function` is not finite outside its domain, and rounds to about `epsilon`.
     """
 
-    function: Callable[[Array], Array]
+    function: Callable[[Parameters], Array]
     target: Array
     jacobian: Callable[[Array], Array] | None = None  # gives one row a parameter
     epsilon: float = EPSILON
@@ -28,7 +29,7 @@ class SumOfSquares:
     def restricted(self, free: Array, x: Array) -> "SumOfSquares":
         """The misfit as a function of the `free` parameters, with the rest held at x."""
 
-        def function(values: Array) -> Array:
+        def function(values: Parameters) -> Array:
             whole = x.copy()
             whole[free] = values
             return self.function(whole)

@@ -94,7 +94,7 @@ def _rendered(model: Any, content: dict[str, Any]) -> str:
 def _parameters(model: Any) -> SummaryTable:
     """A generative model's, but for those of rare levels and words."""
     table = model.summary().columns
-    rare = model._rare_terms(LEAST_ROWS)
+    rare = model.rare_terms(LEAST_ROWS)
     shown = [line not in rare for line in zip(table["column"], table["parameter"], strict=True)]
     return SummaryTable("", {}, {name: list(compress(cells, shown)) for name, cells in table.items()})
 
@@ -119,7 +119,7 @@ def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any
         sizes = influences(model, some_rows(rows, 300), MOST_EFFECTS)
         chart = _figure(drawing.bars, sizes, "typical pull on the log odds", height=_height(sizes))
         return {"influences": sizes, "chart": chart}
-    found = strongest_effects(model, level, MOST_EFFECTS, hidden=model._rare_terms(LEAST_ROWS))
+    found = strongest_effects(model, level, MOST_EFFECTS, hidden=model.rare_terms(LEAST_ROWS))
     chart = _figure(drawing.effects, found, f"change in {drawing.score_name(model, target)}", height=_height(found))
     return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_), "is_flat": model.prior is None}
 

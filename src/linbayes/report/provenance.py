@@ -15,7 +15,7 @@ from linbayes.report.rows import labelled_only, only_columns
 
 def was_fitted_on(model: Any, X: Data, y: Data, labelled: int) -> bool:
     """Whether the `labelled` rows of X that have a target are the training rows, in any order."""
-    fit = model._fitted
+    fit = model.state_
     if hasattr(fit, "survey"):
         return labelled == fit.survey.census.rows and _has_sums(model, fit.survey, X, y)
     return labelled == fit.rows - fit.unlabelled and _fits_alike(model, X, y)

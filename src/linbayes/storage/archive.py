@@ -15,16 +15,13 @@ from numpy.lib import format as npy
 from linbayes.core.errors import LimitError, ModelFileError
 from linbayes.core.files import replacing
 from linbayes.core.typing import Array, FilePath
-from linbayes.storage.tree import NewFields, flatten, rebuild
+from linbayes.storage.migration import from_version_2
+from linbayes.storage.tree import build_record, flatten, rebuild
 
 Model = TypeVar("Model")
 
 VERSION = 3
 MOST_BYTES = 2 << 30
-_ADDED: dict[int, NewFields] = {  # in each version
-    2: {"Posterior": {"adjustment": None}},
-    3: {"Schema": {"orders": {}, "spans": {}, "conventions": {}, "left_out": {}}, "GenerativeFit": {"ranges": None}},
-}
 _MANIFEST = "manifest.json"
 _DIGEST = 64
 
@@ -59,17 +56,14 @@ def read(path: FilePath, build: Callable[[str, Any], Model]) -> Model:
         if _digest(memoryview(data)[:-_DIGEST]) != data[-_DIGEST:]:
             raise ModelFileError(f"{name} is damaged: its checksum is wrong. Restore it, or fit again.")
         arrays = [_array(archive, f"{index}.npy") for index in range(len(archive.infolist()) - 1)]
-        return build(manifest["kind"], rebuild(manifest["content"], arrays, _since(manifest["version"])))
+        record = build_record if manifest["version"] > 2 else from_version_2
+        return build(manifest["kind"], rebuild(manifest["content"], arrays, record))
     except ModelFileError:
         raise
     except Exception as error:  # zipfile, json, NumPy and the records each have their own ways to object
         raise ModelFileError(
             f"{name} is damaged, truncated or not a linbayes model file ({error}). Restore it, or fit again."
         ) from error
-
-
-def _since(version: int) -> list[NewFields]:
-    return [added for since, added in _ADDED.items() if since > version]
 
 
 def _manifest(archive: zipfile.ZipFile, name: str, size: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import dataclasses
 import datetime as dt
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -15,7 +15,7 @@ from linbayes.core.errors import InputTypeError
 from linbayes.core.records import RECORDS
 from linbayes.core.typing import Array
 
-NewFields = Mapping[str, Mapping[str, Any]]  # by record: the fields that an older file lacks, and their values
+Builder = Callable[[str, dict[str, Any]], Any]  # of a record, from its tag and its fields
 
 _FIELD_TYPES: dict[str, Any] = {"Array": np.ndarray, "float": int | float, "None": type(None)}
 _FIELD_TYPES |= {kind.__name__: kind for kind in (bool, int, str, tuple, dict)}
@@ -39,6 +39,8 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
         return [flatten(item, arrays) for item in value]
     if isinstance(value, tuple):
         return {"tuple": flatten(list(value), arrays)}
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {"fields": {key: flatten(item, arrays) for key, item in value.items()}}
     if isinstance(value, Mapping):
         return {"mapping": [flatten([key, item], arrays) for key, item in value.items()]}
     if isinstance(value, Decimal):
@@ -46,16 +48,19 @@ def flatten(value: Any, arrays: list[Array]) -> Any:
     for name, kind in _MOMENTS.items():
         if isinstance(value, kind):
             return {name: value.isoformat()}
-    if RECORDS.get(name := type(value).__name__) is type(value):
-        return {name: {field.name: flatten(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}}
+    for tag, kind in RECORDS.items():
+        if type(value) is kind:
+            return {
+                tag: {field.name: flatten(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}
+            }
     if hasattr(value, "__array__"):
         return flatten(np.asarray(value), arrays)
-    raise InputTypeError(f"A model file cannot hold a {name}; use numbers, text or arrays.")
+    raise InputTypeError(f"A model file cannot hold a {type(value).__name__}; use numbers, text or arrays.")
 
 
-def rebuild(node: Any, arrays: list[Array], added: Sequence[NewFields] = ()) -> Any:
-    """The inverse of `flatten`. It builds nothing but the types named here and registered records."""
-    inner = partial(rebuild, arrays=arrays, added=added)
+def rebuild(node: Any, arrays: list[Array], build: Builder) -> Any:
+    """The inverse of `flatten`. It builds nothing but the types named here, and records through `build`."""
+    inner = partial(rebuild, arrays=arrays, build=build)
     if isinstance(node, list):
         return list(map(inner, node))
     if not isinstance(node, dict):
@@ -72,19 +77,21 @@ def rebuild(node: Any, arrays: list[Array], added: Sequence[NewFields] = ()) -> 
             return Decimal(content)
         case "tuple":
             return tuple(inner(content))
+        case "fields":
+            return {key: inner(item) for key, item in content.items()}
         case "mapping":
             return dict(inner(content))
         case _ if kind in _MOMENTS:
             return _MOMENTS[kind].fromisoformat(content)
-    later = {name: value for fields in added for name, value in fields.get(kind, {}).items()}
-    return _record(RECORDS[kind], later | {name: inner(item) for name, item in content.items()})
+    return build(kind, {name: inner(item) for name, item in content.items()})
 
 
-def _record(kind: type, values: dict[str, Any]) -> Any:
+def build_record(tag: str, values: dict[str, Any]) -> Any:
     """A field whose annotation names only types that we know must hold one of them."""
-    known = _FIELD_TYPES | RECORDS
+    kind = RECORDS[tag]
+    known = _FIELD_TYPES | {each.__name__: each for each in RECORDS.values()}
     for field in dataclasses.fields(kind):
         names = [name.strip() for name in re.sub(r"\[.*]", "", str(field.type)).split("|")]
         if known.keys() >= set(names) and not isinstance(values[field.name], tuple(known[name] for name in names)):
-            raise TypeError(f"{kind.__name__}.{field.name} is no {field.type}")
+            raise TypeError(f"{tag}.{field.name} is no {field.type}")
     return kind(**values)

@@ -1,0 +1,1 @@
+"""A regression as an ONNX graph."""

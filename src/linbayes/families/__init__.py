@@ -1,0 +1,1 @@
+"""The distributions of a target given its linear predictor, one to a file."""

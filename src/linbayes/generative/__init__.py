@@ -1,0 +1,1 @@
+"""Naive Bayes and the discriminants: class densities, EM, novelty and calibration."""

@@ -1,0 +1,238 @@
+"""How the Gaussian family comes by a fit. Its likelihood is a parabola, so the summary of its rows is exact.
+
+Where the summary is a root (`roots`), one SVD serves every scale and noise (`conjugate`). Where it is too large for
+that, any solver factors it again for each.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+
+import numpy as np
+
+from linbayes.core.arrays import to_host
+from linbayes.core.gaussian import refusing_singular
+from linbayes.core.pool import serial_blas
+from linbayes.core.typing import Array
+from linbayes.data.block import joined
+from linbayes.data.moments import Survey, measure
+from linbayes.data.source import in_memory
+from linbayes.families import noise
+from linbayes.families.gaussian import Gaussian, unit_of
+from linbayes.families.noise import Noise
+from linbayes.inference import compensated, refinement, roots
+from linbayes.inference.conjugate import Conjugate
+from linbayes.inference.diagnostics import Diagnostics
+from linbayes.inference.expansion import Approximation, Expansion, by_predictor
+from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution
+from linbayes.inference.hyperparameters import Hyperparameters, Moments, Tuner
+from linbayes.inference.posterior import Posterior, Reporting
+from linbayes.inference.prior import Prior
+from linbayes.inference.problem import Problem
+from linbayes.inference.roots import Root
+from linbayes.solvers import choice
+from linbayes.solvers.choice import Shape
+from linbayes.solvers.update import Updated
+from linbayes.terms.contrasts import Contrasts
+from linbayes.terms.design import Design
+
+_FAMILY = Gaussian()
+_RESOLVED_NOISE = 1e-6  # of the target's unit: a Gram matrix shows no less
+_MOST_SPECTRAL = 1_000  # features of a tall table, beyond which several Cholesky factors are quicker than one SVD
+
+
+def fit_linear(settings: Settings, batch: Batch | None, earlier: list[Earlier]) -> RegressionFit:
+    """From new rows, earlier fits, or both."""
+    surveys = [fit.survey * kept for fit, kept in earlier]
+    has_roots = all(isinstance(fit.summary, Root) for fit, _ in earlier)
+    if batch is not None and has_roots:  # where the choice is plain, one pass gives the survey and the root
+        most = choice.SMALL if batch.census.levels else _MOST_SPECTRAL
+        if roots.size_of(batch.census) <= most:
+            return _from_roots(settings, batch, earlier)
+    own = [] if batch is None else [Survey(batch.census, *batch.blocks.fold(measure))]
+    survey = reduce(add, surveys + own)
+    design = settings.design(survey)
+    prior = _prior(settings, design, survey)
+    shape = _shape(settings, batch, earlier, design, prior)
+    name = choice.cheapest(shape)
+    is_spectral = (name == "dense" and shape.size <= _MOST_SPECTRAL) or (name == "dual" and shape.rank < shape.size)
+    if has_roots and (is_spectral or prior.name == "flat"):
+        return _from_roots(settings, batch, earlier)
+    return _from_expansions(settings, batch, earlier, survey, shape, prior)
+
+
+def _prior(settings: Settings, design: Design, survey: Survey) -> Prior:
+    return settings.resolved(design, survey, _FAMILY, unit_of(survey, settings.fit_intercept))
+
+
+def _least_noise(design: Design, survey: Survey) -> float:
+    return noise.least_sd(int(np.count_nonzero(design.counts(survey))) - 1, survey.census.rows)
+
+
+def _shape(settings: Settings, batch: Batch | None, earlier: list[Earlier], design: Design, prior: Prior) -> Shape:
+    blocks = in_memory([]) if batch is None else batch.blocks
+    shape = Shape.of(blocks, 0 if batch is None else batch.census.rows, design, 1, None)
+    for fit, _ in earlier:
+        if isinstance(fit.summary, Root):
+            features = fit.summary.matrix[:, :-1]
+            shape = shape.after(len(features), int(features.any(axis=0).sum()) ** 2, fit.summary.is_short)
+        else:
+            shape = replace(shape.with_history(fit.summary.curvature), earlier_rank=design.size)
+    if batch is None and not design.categories and design.size > choice.SMALL:  # no rows say whether they were sparse
+        shape = replace(shape, width=len(design.linear.centred) + 1)
+    sweeps = 8 if prior.is_learned else 1 if settings.noise_sd else 4
+    return replace(shape, sweeps=sweeps, is_quadratic=True)
+
+
+def _from_roots(settings: Settings, batch: Batch | None, earlier: list[Earlier]) -> RegressionFit:
+    parts = [
+        (fit.survey * kept, fit.design, fit.summary * kept) for fit, kept in earlier if isinstance(fit.summary, Root)
+    ]
+    is_careful = False
+    if batch is not None:
+        is_strict = not isinstance(settings.prior, str)
+        survey, design, root, is_careful = roots.summarise(batch.blocks, batch.census, settings.design, is_strict)
+        parts.append((survey, design, root))
+    survey = reduce(add, (part[0] for part in parts))
+    design = settings.design(survey) if earlier else parts[0][1]
+    origin = roots.origin_of(survey, design)
+    root = reduce(add, (each.transferred(old, design, origin) for _, old, each in parts))
+    prior = _prior(settings, design, survey)
+    solve = partial(_by_spectrum, settings, root, design, survey, prior)
+    if earlier and prior.name != "flat":
+        return RegressionFit(survey, design, _FAMILY, root, _later(solve, settings, batch, earlier, design, prior))
+    prior, posterior = solve()
+    if batch is not None and is_careful and prior.name == "flat" and not earlier:
+        posterior = compensated.polished(batch.blocks, design, posterior)
+    return RegressionFit(survey, design, _FAMILY, root, (prior, posterior))
+
+
+def _by_spectrum(settings: Settings, root: Root, design: Design, survey: Survey, prior: Prior) -> Solution:
+    with serial_blas():
+        unit = unit_of(survey, settings.fit_intercept)
+        conjugate = Conjugate(
+            root, design, prior, survey.census.weight, unit, _least_noise(design, survey), settings.noise_sd
+        )
+        prior = Tuner(design, survey, conjugate.moments).learned(Hyperparameters(prior)).prior
+        return prior, conjugate.posterior(prior)
+
+
+def _from_expansions(
+    settings: Settings, batch: Batch | None, earlier: list[Earlier], survey: Survey, shape: Shape, prior: Prior
+) -> RegressionFit:
+    design = settings.design(survey)
+    solver = choice.solver_for(shape, design, survey, _FAMILY.basis)
+    problem = Problem(in_memory([]) if batch is None else batch.blocks, shape, survey, design, _FAMILY, solver)
+    start = np.where(design.is_slope, prior.mean, problem.start(prior))
+    parts = [problem.expand(start)] if problem.count else []
+    for fit, kept in earlier:
+        summary = fit.summary.expansion(fit.design) if isinstance(fit.summary, Root) else fit.summary
+        summary = summary.transferred(fit.design, design) * kept
+        parts.append(summary.with_curvature(solver.adopted(summary.curvature)).at(start))
+    total = reduce(add, parts)
+    problem = problem.on([], 0)
+    if earlier and len(total.curvature.grams) == len(total.curvature.parts):
+        solve = partial(_without_summary, settings, problem, total, prior)
+        return RegressionFit(survey, design, _FAMILY, total, _later(solve, settings, batch, earlier, design, prior))
+    prior, posterior, summary = _by_solver(settings, problem, total, prior)
+    return RegressionFit(survey, design, _FAMILY, summary, (prior, posterior))
+
+
+def _without_summary(settings: Settings, problem: Problem, total: Expansion, prior: Prior) -> Solution:
+    return _by_solver(settings, problem, total, prior)[:2]
+
+
+def _by_solver(
+    settings: Settings, problem: Problem, total: Expansion, prior: Prior
+) -> tuple[Prior, Posterior, Expansion]:
+    unit = unit_of(problem.survey, settings.fit_intercept)
+    least = max(_least_noise(problem.design, problem.survey), _RESOLVED_NOISE)
+    search = _Search(problem, total, settings.noise_sd, unit, least)
+    start = Hyperparameters(prior, None if settings.noise_sd else unit / 2)
+    with serial_blas(), refusing_singular("a narrower prior, or smaller weights"):
+        learned = Tuner(problem.design, problem.survey, search.moments, unit, least).learned(start)
+        return learned.prior, *search.posterior(learned)
+
+
+@dataclass
+class _Search:
+    """`total` is the likelihood at unit noise. It follows the mean, so that each iterative solve starts near."""
+
+    problem: Problem
+    total: Expansion
+    noise_sd: float | None
+    unit: float
+    least_noise: float
+
+    def moments(self, hyperparameters: Hyperparameters) -> Moments:
+        approximation = self._at(hyperparameters.prior, (hyperparameters.noise_sd or self.noise_sd or 1.0) ** 2)
+        self.total = self.total.at(approximation.mean)
+        squares = max(2 * self.total.value, 0)
+        return Moments(approximation.mean**2, approximation.factorisation.variance, residual_squares=squares)
+
+    def posterior(self, hyperparameters: Hyperparameters) -> tuple[Posterior, Expansion]:
+        problem = self.problem
+        prior = hyperparameters.prior
+        rows = problem.survey.census.weight
+        found, occam = self._noise(hyperparameters)
+        rung = refinement.Rung(self._at(prior, found.variance), Diagnostics("exact"))
+        reporting = Reporting(Contrasts.reported(problem.design), _FAMILY.basis)
+        posterior, summary = refinement.finished(problem, prior, rung, reporting)
+        log_evidence = posterior.log_evidence + occam - rows * float(np.log(2 * np.pi * found.variance)) / 2
+        return replace(posterior, noise=found, log_evidence=log_evidence), summary * found.variance
+
+    def _noise(self, hyperparameters: Hyperparameters) -> tuple[Noise, float]:
+        """Its posterior, with the effective degrees of freedom γ held; and what integrating over it adds to the log
+        evidence at its mean. The likelihood is then σ^−(rows − γ) · exp(−residual squares / 2σ²).
+        """
+        if self.noise_sd:
+            return Noise(np.array([float(self.noise_sd) ** 2]), np.ones(1)), 0.0
+        moments = self.moments(hyperparameters)
+        effective = float(moments.effective(hyperparameters.prior).sum())
+        freedom = max(self.problem.survey.census.weight - effective, 1e-3)
+        squares = max(moments.residual_squares, freedom * (hyperparameters.noise_sd or 0) ** 2 / 4)
+
+        def log_likelihood(variances: Array) -> Array:
+            return -(freedom * np.log(variances) + squares / variances) / 2
+
+        variances, probabilities, log_integral = noise.integrated(log_likelihood, self.unit, self.least_noise)
+        found = Noise(variances, probabilities, min(effective / self.problem.design.size, 1.0))
+        return found, log_integral - float(log_likelihood(np.array(found.variance)))
+
+    def _at(self, prior: Prior, variance: float) -> Approximation:
+        return (self.total * (1 / variance)).times(prior, self.problem.solver)
+
+
+def _later(
+    solve: Callable[[], Solution],
+    settings: Settings,
+    batch: Batch | None,
+    earlier: list[Earlier],
+    design: Design,
+    prior: Prior,
+) -> Solution | Callable[[], Solution]:
+    """An update solves nothing until it is read, unless Kalman's step can carry the last posterior on."""
+    last, kept = earlier[0]
+    if batch is None or kept != 1 or not settings.noise_sd or not last.is_solved:
+        return solve
+    variance = float(settings.noise_sd) ** 2
+    old = last.factorisation_for(design, prior, batch.census.rows)
+    if old is None or last.posterior.noise is None or last.posterior.noise.variance != variance:
+        return solve
+    [block] = joined(batch.blocks.fold(lambda block: [block]))
+    rows = design.rows(block)
+    mean = by_predictor(design.transfer_to(last.design).T, last.posterior.mean)
+    weights = block.weights() / variance
+    errors = to_host(block.target) - to_host(rows.eta(mean[None]))[0]
+    updated = Updated.of(old, [(rows.features, weights[None])])
+    [pull] = rows.features.rmatvec((weights * errors)[None])
+    step = updated.solve(pull)
+    surprise = weights @ errors**2 - pull @ step + updated.log_determinant - old.log_determinant
+    log_evidence = last.posterior.log_evidence - (surprise + block.weights().sum() * np.log(2 * np.pi * variance)) / 2
+    posterior = replace(
+        last.posterior, mean=mean + step, covariance=updated.covariance, log_evidence=float(log_evidence)
+    )
+    return prior, posterior

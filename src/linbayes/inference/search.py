@@ -1,0 +1,80 @@
+"""A search finds the posterior under one prior after another, each from the last, while the prior is learned."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from linbayes.inference import mode, propagation, refinement
+from linbayes.inference.diagnostics import Diagnostics
+from linbayes.inference.expansion import Approximation, Expansion
+from linbayes.inference.hyperparameters import Hyperparameters, Moments
+from linbayes.inference.posterior import Posterior, Reporting
+from linbayes.inference.prior import Prior
+from linbayes.inference.problem import Problem
+from linbayes.inference.propagation import Propagated
+from linbayes.inference.refinement import Rung
+from linbayes.terms.contrasts import Contrasts
+
+
+class Search:
+    """Laplace's approximation; or expectation propagation, from when Laplace would misjudge the evidence."""
+
+    def __init__(self, problem: Problem, inference: str) -> None:
+        self.problem = problem
+        self.inference = inference
+        self.tolerance = mode.EXACT
+        self.expansion: Expansion | None = None
+        self.propagated: Propagated | None = None
+
+    def moments(self, hyperparameters: Hyperparameters) -> Moments:
+        prior = hyperparameters.prior
+        approximation = self.rough(prior)
+        squares = (approximation.mean.reshape(prior.dimension, -1) ** 2).mean(axis=0)
+        return Moments(squares, approximation.factorisation.variance, self.excess(prior))
+
+    def excess(self, prior: Prior) -> float:
+        if self.propagated is None:
+            return 0.0
+        return refinement.excess_evidence(self.problem, prior, self.propagated.approximation)
+
+    def rough(self, prior: Prior) -> Approximation:
+        if self.propagated is not None:
+            self.propagated = propagation.resumed(self.problem, prior, self.propagated, rough=True)
+            return self.propagated.approximation
+        laplace = self._laplace(prior, rough=True)
+        if self.inference == "laplace" or not refinement.tunes_by_sites(self.problem, prior, laplace):
+            return laplace
+        self.propagated = propagation.propagate(self.problem, prior, laplace, 0.0, rough=True)
+        return self.propagated.approximation
+
+    def posterior(self, prior: Prior, reporting: Reporting | None = None) -> tuple[Posterior, Expansion]:
+        """And the Gaussian summary of the likelihood."""
+        problem = self.problem
+        rung = self._climb(prior)
+        rung = rung if self.inference == "auto" else rung._replace(propagated=None)
+        reporting = reporting or Reporting(Contrasts.reported(problem.design), problem.family.basis)
+        posterior, summary = refinement.finished(problem, prior, rung, reporting)
+        if self.inference == "laplace" and prior.name != "flat" and problem.family.dimension > 1:
+            misclassified = refinement.misclassified(problem, posterior, rung.approximation)
+            posterior = replace(posterior, diagnostics=replace(posterior.diagnostics, misclassified=misclassified))
+        return posterior, summary
+
+    def _climb(self, prior: Prior) -> Rung:
+        if self.propagated is not None:
+            return refinement.after_propagation(self.problem, propagation.resumed(self.problem, prior, self.propagated))
+        laplace = self._laplace(prior, rough=False)
+        if self.inference == "laplace" or prior.name == "flat":
+            return Rung(laplace, Diagnostics("laplace"))
+        return refinement.refined(self.problem, prior, laplace)
+
+    def _laplace(self, prior: Prior, rough: bool) -> Approximation:
+        problem = self.problem
+        if self.expansion is None:
+            start, self.tolerance = mode.approach(problem, prior, rough)
+        else:
+            guide = self.expansion.times(prior, problem.solver)
+            if rough and problem.reach(guide.mean - self.expansion.point) < mode.ROUGH:
+                return guide
+            start = mode.follow(problem, prior, guide, mode.ROUGH if rough else self.tolerance)
+        self.expansion = mode.find_mode(problem, prior, start, mode.ROUGH if rough else self.tolerance)
+        return self.expansion.times(prior, problem.solver)

@@ -1,0 +1,1 @@
+"""Products of rows with coefficients, triangular factors, cubature and conjugate gradients."""

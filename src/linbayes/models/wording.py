@@ -1,0 +1,55 @@
+"""A regression's prior and diagnostics in words, for `summary()`."""
+
+from linbayes.inference.posterior import Posterior
+from linbayes.inference.prior import WEAK, Prior
+
+_SOLVERS = {
+    "dense": "dense Cholesky",
+    "block": "block elimination of the largest category",
+    "dual": "dual, in the span of the rows",
+    "iterative": "iterative",
+    "diagonal": "diagonal, as release 0.2.0 fitted it. Its sds may be far too small, so fit again",
+}
+
+
+def of_prior(prior: Prior) -> str:
+    return {
+        "flat": "flat (maximum likelihood)",
+        "normal": "normal, as given",
+        "weak": f"weak, sd {WEAK} per typical step of each column",
+        "evidence": f"evidence, sd {prior.scale:.3g} per typical step of each column",
+        "ard": f"ard, a scale for each column around {prior.scale:.3g} per typical step",
+    }[prior.name]
+
+
+def of_method(posterior: Posterior) -> dict[str, str]:
+    diagnostics = posterior.diagnostics
+    solver = _SOLVERS[diagnostics.solver]
+    if diagnostics.sd_error == float("inf"):
+        solver += ". The sds are too small, by an unknown factor: the prior is too vague for them to be estimated"
+    elif diagnostics.sd_error is not None:
+        solver += f". The sds are estimates, with a typical error of {max(diagnostics.sd_error, 0.001):.1%}"
+    return {"Method": _rung(posterior), "Solver": solver}
+
+
+def _rung(posterior: Posterior) -> str:
+    found = posterior.diagnostics
+    match found.method:
+        case "exact":
+            is_known = posterior.noise is not None and len(posterior.noise.variances) == 1
+            return "exact, with the noise " + ("known" if is_known else "integrated out")
+        case "least squares":
+            return "least squares, with Student's t"
+        case "corrected":
+            return "Laplace, with its mean corrected for skew (no row is influential)"
+        case "laplace" if found.mean_error is None:
+            return "Laplace"
+        case "laplace":
+            evidence = f"skewness below {found.skewness_bound:.2g}, means within about {found.mean_error:.1g} sd"
+            return f"Laplace, which is enough here ({evidence})"
+    words = f"expectation propagation on {found.rows:,} rows"
+    if posterior.cloud is not None:
+        words += ", then Hamiltonian Monte Carlo for the skew" + " and the predictions" * posterior.cloud.predicts
+    is_measured = found.skewness is not None
+    skew = f"greatest skewness {found.skewness:.2f}" if is_measured else f"skewness below {found.skewness_bound:.2g}"
+    return f"{words} (last change {found.last_change:.1g} sd, {skew})"

@@ -1,0 +1,1 @@
+"""Ways to factor a posterior's precision, and the covariances that they give."""

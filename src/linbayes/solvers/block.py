@@ -1,0 +1,193 @@
+"""Block elimination. No row has two levels of one category, so that category's block of the precision is diagonal.
+
+With the other features as the core, the precision is [[A, Bᵀ], [B, Δ]]. The core's covariance is the inverse of the
+Schur complement A − Bᵀ Δ⁻¹ B. Given the core, the levels are independent, with mean −Δ⁻¹ B · core and variance Δ⁻¹.
+The cost is linear in the levels.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from linbayes.core.pool import interruptibly
+from linbayes.core.typing import Array, Sparse
+from linbayes.linalg.features import Features
+from linbayes.solvers.base import Covariance, Factorisation, SiteVariances, Solver
+from linbayes.solvers.curvature import Curvature, Form
+from linbayes.solvers.dense import DenseCovariance, robust_inverse_factor
+from linbayes.solvers.low_rank import IndependentCovariance, LowRankCovariance
+from linbayes.terms.contrasts import Contrasts
+
+
+@dataclass(frozen=True, eq=False)
+class BlockCovariance(Covariance):
+    """Of one predictor. The levels' coefficients are coupling · the core's, plus independent parts."""
+
+    core: DenseCovariance
+    coupling: Features  # a row for each level, and the core's features, of which the dense ones come first
+    variance: Array  # of those independent parts
+    is_level: Array  # by feature
+
+    basis = np.ones((1, 1))
+
+    @property
+    def size(self) -> int:
+        return len(self.is_level)
+
+    @property
+    def rank(self) -> int:
+        return self.core.rank
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return self._joined(self.core.diagonal, self.core.of_rows(self.coupling) + self.variance)
+
+    def coloured(self, white: Array) -> Array:
+        core = self.core.coloured(white)
+        return self._joined(core, self.coupling.matvec(core))
+
+    def sample_rest(self, n: int, random: np.random.Generator) -> Array:
+        levels = np.sqrt(self.variance) * random.standard_normal((n, len(self.variance)))
+        return self._joined(np.zeros((n, self.core.size)), levels)
+
+    def times(self, vectors: Array) -> Array:
+        levels = vectors[:, self.is_level]
+        core = self.core.times(vectors[:, ~self.is_level] + self.coupling.rmatvec(levels))
+        return self._joined(core, self.coupling.matvec(core) + self.variance * levels)
+
+    def of_rows(self, features: Features) -> Array:
+        """The variances of the core's part and of the row's level, and twice their covariance."""
+        width = len(features.dense)
+        assert features.sparse is not None
+        cells = features.sparse.indices.reshape(len(features), -1) + width
+        is_own = self.is_level[cells[0]]
+        [own] = cells[:, is_own].T
+        level = self._place[own]
+        others = self._place[cells[:, ~is_own]]
+        shared = np.einsum("jn,jn->n", self._with_dense.take(level, axis=1), features.dense)
+        if not others.size:
+            return self.core.of_rows(Features.of(features.dense)) + 2 * shared + self.diagonal[0, own]
+        from linbayes.linalg.kernels import picked_products
+
+        for picks in others.T:
+            shared += np.einsum("nj,jn->n", self.core.matrix[picks, :width], self.coupling.dense.take(level, axis=1))
+        links = self.coupling.sparse
+        assert links is not None
+        shared += picked_products(links.indptr, links.indices, links.data, self.core.matrix[:, width:], level, others)
+        starts = np.arange(0, others.size + 1, others.shape[1], dtype=others.dtype)
+        rest = sparse.csr_array((np.ones(others.size), others.ravel() - width, starts), (len(others), links.shape[1]))
+        core = Features(self.core.size, features.dense, slice(0, width), rest, slice(width, self.core.size))
+        return self.core.of_rows(core) + 2 * shared + self.diagonal[0, own]
+
+    def variances(self, contrasts: Contrasts) -> Array:
+        """Each contrast but the constant's is a feature less its category's average, so a few products suffice."""
+        variances = self.diagonal[0].copy()
+        for levels in contrasts.balanced:
+            average = np.zeros((1, self.size))
+            average[0, levels] = 1 / (levels.stop - levels.start)
+            [with_average] = self.times(average)
+            variances[levels] += with_average[levels].mean() - 2 * with_average[levels]
+        constant = contrasts.transposed(1.0 * (contrasts.order == contrasts.design.constant))
+        variances[contrasts.design.constant] = constant @ self.times(constant[None])[0]
+        return np.maximum(variances[None, contrasts.order], 0)
+
+    def extended(self, mixtures: Sparse) -> BlockCovariance:
+        of_levels = mixtures[:, self.is_level]
+        is_level = np.diff(of_levels.indptr) > 0
+        of_levels = of_levels[is_level]
+        core = self.core.extended(mixtures[~is_level][:, ~self.is_level])
+        width = len(self.coupling.dense)
+        dense = np.hstack([self.coupling.dense, self.coupling.dense @ of_levels.T])
+        links = self.coupling.sparse
+        if links is not None:
+            links = sparse.vstack([links, of_levels @ links], format="csr")
+            links.resize(links.shape[0], core.size - width)
+        coupling = Features(core.size, dense, slice(0, width), links, slice(width, core.size))
+        variance = np.append(self.variance, of_levels.power(2) @ self.variance)
+        return BlockCovariance(core, coupling, variance, np.append(self.is_level, is_level))
+
+    def as_low_rank(self) -> LowRankCovariance:
+        """The same with the coupling dense."""
+        loadings = self._joined(np.eye(self.core.size), self.coupling.matrix())
+        variance = self._joined(np.zeros((1, self.core.size)), self.variance)
+        return LowRankCovariance(loadings, self.core, IndependentCovariance(variance, self.basis))
+
+    @cached_property
+    def _place(self) -> Array:
+        """Each feature's position among the levels, or in the core."""
+        return (np.where(self.is_level, np.cumsum(self.is_level), np.cumsum(~self.is_level)) - 1).astype(np.int32)
+
+    @cached_property
+    def _with_dense(self) -> Array:
+        """The covariances of the dense features with the levels."""
+        return self.coupling.matvec(self.core.matrix[self.coupling.dense_at])
+
+    def _joined(self, core: Array, levels: Array) -> Array:
+        joined = np.empty((len(core), self.size))
+        joined[:, ~self.is_level] = core
+        joined[:, self.is_level] = levels
+        return joined
+
+
+@dataclass(frozen=True, eq=False)
+class BlockFactorisation(Factorisation):
+    inverse: BlockCovariance
+
+    @property
+    def covariance(self) -> BlockCovariance:
+        return self.inverse
+
+    @property
+    def log_determinant(self) -> float:
+        return -float(2 * np.log(np.diag(self.inverse.core.factor)).sum() + np.log(self.inverse.variance).sum())
+
+    @cached_property
+    def scale(self) -> Array:
+        return np.sqrt(self.inverse.diagonal)
+
+    def solve(self, vector: Array) -> Array:
+        return self.inverse.times(vector[None])[0]
+
+    def site_variances(self, calibration: float) -> SiteVariances:
+        inverse = self.inverse
+        return lambda features, _: inverse.of_rows(features)
+
+    def centred_sd(self, contrasts: Contrasts) -> Array:
+        return np.sqrt(self.inverse.variances(contrasts))
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSolver(Solver):
+    levels: slice  # the features of the category that is eliminated
+    width: int  # the number of dense features
+
+    name = "block"
+
+    @property
+    def form(self) -> Form:
+        return "sparse"
+
+    def factor(self, curvature: Curvature, precision: Array) -> BlockFactorisation:
+        matrix: Sparse = curvature.explicit("sparse")
+        is_level = np.zeros(len(precision), bool)
+        is_level[self.levels] = True
+        core_at = np.flatnonzero(~is_level)
+        total = matrix.diagonal()[self.levels] + precision[self.levels]
+        core_rows = matrix[core_at]
+        border = core_rows[:, self.levels]
+        coupling = Features(len(core_at), border[: self.width].toarray() / -total, slice(0, self.width))
+        if len(core_at) > self.width:
+            coupling.sparse = border[self.width :].T.tocsr()
+            coupling.sparse.data /= -np.repeat(total, np.diff(coupling.sparse.indptr))
+            coupling.sparse_at = slice(self.width, len(core_at))
+        schur = core_rows[:, core_at].toarray()
+        # The levels sum to the constant, so only the prior keeps the difference positive. Where that is lost in the
+        # rounding of the sums, rounding stands in for it.
+        schur.flat[:: len(schur) + 1] += precision[core_at] + 1e-13 * schur.diagonal()
+        schur -= coupling.gram(total[None])[0]
+        core = DenseCovariance(interruptibly(robust_inverse_factor, schur), self.basis)
+        return BlockFactorisation(BlockCovariance(core, coupling, 1 / total, is_level))

@@ -1,0 +1,65 @@
+"""A column of levels, with one indicator feature for each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from linbayes.core.typing import Array
+from linbayes.data.moments import Survey
+from linbayes.data.schema import Schema, positions
+from linbayes.terms.base import Term
+
+
+@dataclass(frozen=True, eq=False)
+class Category(Term):
+    """Missing cells are one more level, the last, if there have been any."""
+
+    column: int
+    frequencies: Array  # the share of the rows at each feature
+
+    @classmethod
+    def of(cls, survey: Survey, column: int) -> Category:
+        counts = survey.census.levels[column]
+        seen = counts if counts[-1] else counts[:-1]
+        return cls(column, seen / (survey.census.weight or 1))
+
+    @property
+    def size(self) -> int:
+        return len(self.frequencies)
+
+    def columns(self, schema: Schema) -> Array:
+        return np.full(self.size, self.column)
+
+    def names(self, schema: Schema) -> list[str]:
+        name = schema.name(self.column)
+        levels = [f"{name}={level}" for level in schema.levels[self.column]]
+        return [*levels, f"{name} (missing)"][: self.size]
+
+    def steps(self, survey: Survey) -> Array:
+        return np.ones(self.size)
+
+    def spans(self, survey: Survey) -> Array:
+        return np.ones(self.size)
+
+    def counts(self, survey: Survey) -> Array:
+        return self.frequencies * survey.census.weight
+
+    @property
+    def prior_scale(self) -> float:
+        return 0.5**0.5  # a step is the difference between two levels
+
+    def stand_ins(self) -> Array:
+        """Two mixtures of the features: the average level, for one unseen in training, and the average row's, for a
+        missing cell where training had none.
+        """
+        return np.array([np.full(self.size, 1 / self.size), self.frequencies])
+
+    def moves_to(self, schema: Schema, new: Category, new_schema: Schema) -> Array:
+        """The feature of `new` that each of these has become, or −1."""
+        levels = new_schema.levels[new.column]
+        moved = positions(schema.levels[self.column], levels)
+        moved[-1] = len(levels)
+        moved = moved[: self.size]
+        return np.where((moved >= 0) & (moved < new.size), moved, -1)
