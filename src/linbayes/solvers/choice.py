@@ -28,7 +28,7 @@ MOST_ENTRIES = 1 << 24  # of a sparse matrix, or of the axes of sparse rows
 _SLOW = 100
 _STEPS = 12  # of conjugate gradients, in a typical solve
 _CALLS = 5e7  # what Python and SciPy add to a sparse factorisation
-_SPARE = 5e10  # what the last, estimated factorisation may spend: about a second
+_MOST_SOLVES = 512  # for probes, and again for the core
 
 
 def check_size(coefficients: int, is_flat: bool) -> None:
@@ -117,8 +117,17 @@ class Shape:
 
     @property
     def ends_dense(self) -> bool:
-        """Whether one dense factorisation is affordable. With many classes, it is its predictions that cost."""
-        return self.coefficients <= (5_500 if self.dimension < FEW_CLASSES else 2_500)
+        return self.coefficients <= self._affordable
+
+    @property
+    def spare(self) -> float:
+        """What an estimated last factorisation may spend: half as much as the largest dense one."""
+        return _factoring(self._affordable) / 2
+
+    @property
+    def _affordable(self) -> int:
+        """The coefficients of one dense factorisation. With many classes, it is its predictions that cost."""
+        return 5_500 if self.dimension < FEW_CLASSES else 2_500
 
     @property
     def summary_form(self) -> Form:
@@ -186,7 +195,7 @@ class Shape:
 
     def _iterative(self) -> float:
         search = self.sweeps * (self.solve_cost(1) + self.solve_cost(self.probes) / 2)
-        end = self._forming() + _factoring(self.coefficients) if self.ends_dense else _SPARE
+        end = self._forming() + _factoring(self.coefficients) if self.ends_dense else self.spare
         return 2 * (search + end)  # an exact solver is worth twice the time
 
 
@@ -213,13 +222,13 @@ def solver_for(shape: Shape, design: Design, survey: Survey, basis: Array) -> So
 
 def _effort(shape: Shape, design: Design, counts: Array) -> Effort:
     """Half of the spare time goes to probes, and half to the core: the features that most rows have."""
-    solves = int(min(_SPARE / 2 / (shape.solve_cost(16) / 8), (1 << 22) / shape.coefficients))
-    probes = int(np.clip(solves, 2, 256))
+    solves = int(min(shape.spare / 2 / (shape.solve_cost(16) / 8), (1 << 22) / shape.coefficients))
+    probes = int(np.clip(solves, 2, _MOST_SOLVES))
     needed = shape.width + len(design.categories)
-    count = max(min(solves, 256), 64 if needed * shape.dimension <= 64 else 0) // shape.dimension
+    count = max(min(solves, _MOST_SOLVES), 64 if needed * shape.dimension <= 64 else 0) // shape.dimension
     if shape.dimension >= FEW_CLASSES or count < needed:
         return Effort(shape.probes, probes, np.zeros(0, int), [])
-    count = max(min(solves, 256) // shape.dimension, needed) - len(design.categories)
+    count = max(min(solves, _MOST_SOLVES) // shape.dimension, needed) - len(design.categories)
     is_dense = np.arange(design.size) <= design.constant if shape.width > design.constant else ~design.is_slope
     is_dense[design.linear.centred] = True
     core = np.sort(np.lexsort((-counts, ~is_dense))[:count])
