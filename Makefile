@@ -17,6 +17,7 @@ FLOOR_TESTS := \
 	tests/data/test_frames.py \
 	tests/data/test_sources.py \
 	tests/io \
+	tests/solvers \
 	tests/models/test_identifiers.py \
 	tests/models/test_selectors.py \
 	tests/export/test_onnx.py \

@@ -22,7 +22,7 @@ from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
 from linbayes.inference.propagation import Propagated
 from linbayes.inference.sites import Sites, fewest_points
-from linbayes.solvers.iterative import Estimated
+from linbayes.solvers.estimated import Estimated
 from linbayes.terms.contrasts import Contrasts
 
 _MOST_SKEW = 0.15  # moves the end of a 95% interval by 0.07 sd

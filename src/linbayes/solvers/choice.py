@@ -15,7 +15,8 @@ from linbayes.solvers.base import Solver
 from linbayes.solvers.block import BlockSolver
 from linbayes.solvers.curvature import Curvature, Form
 from linbayes.solvers.dense import FEW_CLASSES, DenseSolver
-from linbayes.solvers.iterative import Effort, IterativeSolver
+from linbayes.solvers.estimated import Effort
+from linbayes.solvers.iterative import IterativeSolver
 from linbayes.terms.design import Design
 
 MOST_COEFFICIENTS = 20_000_000
