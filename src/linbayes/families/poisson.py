@@ -63,16 +63,16 @@ def count_quantile(median: Array, matched: Array, q: float) -> Array:
     level = matching_level(q)
     gap = np.maximum(abs(matched - median), 1e-300)
     gaps = abs(np.log(gammaincinv(_SHAPES, level).clip(1e-300) / gammaincinv(_SHAPES, 0.5)))
-    shape = np.exp(np.interp(-np.log(gap), -np.log(gaps), np.log(_SHAPES)))
     sd = gap / abs(ndtri(level))
-    upper = rate(median + ndtri(q) * sd)
-    is_large = (upper > _CONTINUOUS) | (gap > gaps[0])
-    scale = rate(np.where(is_large, 0, matched)) / gammaincinv(shape, level).clip(1e-300)
-    shape = np.minimum(shape, 1e8 * (1 + shape * scale))  # from which it is Poisson's, and 1 + scale would round
-    scale = rate(np.where(is_large, 0, matched)) / gammaincinv(shape, level).clip(1e-300)
-    exact = nbinom.ppf(q, shape, 1 / (1 + scale))
-    continuous = rate(median + ndtri(q) * np.sqrt(sd**2 + 1 / np.maximum(upper, 1)))
-    return np.where(is_large, np.ceil(continuous - 0.5), exact)
+    rate_quantile = rate(median + ndtri(q) * sd)
+    is_large = (rate_quantile > _CONTINUOUS) | (gap > gaps[0])
+    matched_rate = rate(np.where(is_large, 0, matched))
+    shape = np.exp(np.interp(-np.log(gap), -np.log(gaps), np.log(_SHAPES)))
+    shape = np.minimum(shape, 1e8 * (1 + matched_rate))  # from which it is Poisson's, and 1 + scale would round
+    scale = matched_rate / gammaincinv(shape, level).clip(1e-300)
+    discrete = nbinom.ppf(q, shape, 1 / (1 + scale))
+    continuous = rate(median + ndtri(q) * np.sqrt(sd**2 + 1 / np.maximum(rate_quantile, 1)))
+    return np.where(is_large, np.ceil(continuous - 0.5), discrete)
 
 
 def count_log_density(mean: Array, variance: Array, counts: Array) -> Array:
