@@ -40,6 +40,7 @@ class Reader:
     known: Schema | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
     offset: Data = None
+    weight_role: str = "sample_weight"  # the argument that the weights came by
     keep: Collection[str] = ()  # columns that are never left out
     keeps_identifiers: bool = False  # as in a stream, where they may yet repeat
     reads_text: bool = False
@@ -50,9 +51,11 @@ class Reader:
     def __call__(self, X: Data, y: Data = None, weight: Data = None, start: int = 0, origin: str = "") -> Block:
         frame = as_frame(X)
         offset = self.offset
+        given = {self.weight_role: weight, "offset": offset}
+        companions = {role: each if isinstance(each, str) else "" for role, each in given.items() if each is not None}
         named = [role for role in (y, weight, offset) if isinstance(role, str)]
         if frame is not None:
-            for what, values in ("y", y), ("sample_weight", weight), ("offset", offset):
+            for what, values in ("y", y), (self.weight_role, weight), ("offset", offset):
                 check_aligned(frame.frame, values, what)
             block = self._table(frame, named, start, origin)
             y, weight, offset = (_column(frame, r) if isinstance(r, str) else r for r in (y, weight, offset))
@@ -62,7 +65,7 @@ class Reader:
             block = self._array(X, start, origin)
         if offset is not None:
             block = replace(block, offset=beside(read_offsets(offset, len(block)), block.numbers))
-        return block if y is None else self._with_target(block, y, weight)
+        return block if y is None else self._with_target(block, y, weight, companions)
 
     def first_look(self, head: Frame, y: Data, weight: Data) -> FirstLook:
         """What the first part of a table says of its columns, so that every part can be read one way."""
@@ -84,20 +87,19 @@ class Reader:
         kinds = {name: kind for name, kind in look.kinds.items() if roles.get(name) != FREE_TEXT}
         return replace(self, kinds=kinds, roles=roles, conventions=look.conventions)
 
-    def _with_target(self, block: Block, y: Data, weight: Data) -> Block:
+    def _with_target(self, block: Block, y: Data, weight: Data, companions: dict[str, str]) -> Block:
         classes, target = read_labels(y) if self.classify else (None, read_quantities(y))
-        weight = None if weight is None else read_weights(weight, len(block))
-        for what, values in (("y", target), ("sample_weight", weight)):
+        weight = None if weight is None else read_weights(weight, len(block), self.weight_role)
+        for what, values in (("y", target), (self.weight_role, weight)):
             if values is not None and values.shape[0] != len(block):
                 raise InputError(
                     f"Found inconsistent numbers of samples: X has {len(block):,} rows "
                     f"and {what} has {values.shape[0]:,}."
                 )
-        name = getattr(y, "name", None)
-        name = name if isinstance(name, str) and name else None
+        spans = _date_spans(block)
         return replace(
             block,
-            schema=replace(block.schema, target=name, classes=classes, spans=_date_spans(block)),
+            schema=replace(block.schema, target=_name_of(y), classes=classes, spans=spans, companions=companions),
             target=beside(target, block.numbers),
             weight=None if weight is None else beside(weight, block.numbers),
         )
@@ -211,6 +213,11 @@ def leaving_note(left_out: Mapping[str, str]) -> str:
 
 def _column(frame: Frame, name: str) -> Any:
     return frame.column(*find_columns([name], frame.names))
+
+
+def _name_of(column: Data) -> str | None:
+    name = getattr(column, "name", None)
+    return name if isinstance(name, str) and name else None
 
 
 def _date_spans(block: Block) -> dict[int, tuple[float, float]]:

@@ -39,6 +39,7 @@ class Schema:
     spans: dict[int, tuple[float, float]] = field(default_factory=dict)  # each date column's first and last day
     conventions: dict[int, dict[str, Any]] = field(default_factory=dict)  # the `ReadOptions` that its strings had
     left_out: dict[str, str] = field(default_factory=dict)  # the table's other columns, each with the reason
+    companions: dict[str, str] = field(default_factory=dict)  # each weight or offset of the fit: its column, or ""
 
     def __post_init__(self) -> None:
         if self.names is not None and len(self.names) != self.width:
@@ -106,6 +107,7 @@ class Schema:
             orders=orders,
             spans=spans,
             conventions=other.conventions | self.conventions,
+            companions=other.companions | self.companions,
         )
 
     def date_span(self, at: int) -> tuple[dt.date, dt.date] | None:

@@ -58,12 +58,12 @@ def read_quantities(y: Data, what: str = "y") -> Array:
     return numbers[codes]
 
 
-def read_weights(weights: Data, rows: int) -> Array:
-    values = np.full(rows, weights, float) if np.isscalar(weights) else read_quantities(weights, "sample_weight")
+def read_weights(weights: Data, rows: int, what: str) -> Array:
+    values = np.full(rows, weights, float) if np.isscalar(weights) else read_quantities(weights, what)
     xp = namespace(values)
     if xp.any(bad := ~((values >= 0) & (values < np.inf))):
         row = int(xp.nonzero(bad)[0][0])
-        raise InputError(f"sample_weight is {float(values[row])} in row {row}; it must be finite and at least 0.")
+        raise InputError(f"{what} is {float(values[row])} in row {row}; it must be finite and at least 0.")
     return values
 
 

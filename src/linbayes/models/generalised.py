@@ -11,6 +11,7 @@ from linbayes.core.locks import in_turn
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Data
 from linbayes.data.moments import Survey
+from linbayes.data.weighting import Weighting
 from linbayes.families.base import Family
 from linbayes.inference.fit import RegressionFit, Settings, fit_generalised
 from linbayes.inference.normal import Normal
@@ -41,14 +42,14 @@ class Generalised(Regression):
 
     @in_turn
     def _learn(
-        self, is_update: bool, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
+        self, is_update: bool, X: Data, y: Data, weighting: Weighting, classes: Data = None, offset: Data = None
     ) -> Self:
         check_choice("inference", self.inference, ("auto", "ep", "laplace"))
         last = self._state if is_update else None
         if last is not None:
             last.check_offset(offset)
         with serial_blas():
-            batch, earlier = self._read(is_update, X, y, weight, classes, offset)
+            batch, earlier = self._read(is_update, X, y, weighting, classes, offset)
             settings = Settings(self.prior, bool(self.fit_intercept), self.forgetting, self.inference)
             fit = fit_generalised(settings, partial(self._family, last), batch, earlier)
         if wrong := fit.posterior.diagnostics.misclassified:

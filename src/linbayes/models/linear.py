@@ -15,6 +15,7 @@ from linbayes.core.locks import in_turn
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
+from linbayes.data.weighting import Weighting
 from linbayes.families.noise import Noise
 from linbayes.inference.fit import Settings
 from linbayes.inference.linear import fit_linear
@@ -62,13 +63,17 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         self.forgetting = forgetting
         self.keep = keep
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit anew. With a table, `y` and `sample_weight` may be the names of columns."""
-        return self._learn(False, X, y, sample_weight)
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, relative_weight: Data = None) -> Self:
+        """Fit anew. With a table, `y` and the weights may be the names of columns.
 
-    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        `sample_weight` counts rows. `relative_weight` is for survey, inverse-probability and inverse-variance weights:
+        their scale does not matter, and intervals come from a sandwich.
+        """
+        return self._learn(False, X, y, Weighting(sample_weight, relative_weight))
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None, relative_weight: Data = None) -> Self:
         """Add a batch. The result is that of one fit on all the rows so far."""
-        return self._learn(True, X, y, sample_weight)
+        return self._learn(True, X, y, Weighting(sample_weight, relative_weight))
 
     def merge(self, other: BayesianLinearRegression) -> Self:
         """A new model with this one's settings, fitted to its rows and then the other's."""
@@ -141,8 +146,8 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         return Settings(self.prior, bool(self.fit_intercept), self.forgetting, noise_sd=self.noise_sd)
 
     @in_turn
-    def _learn(self, is_update: bool, X: Data, y: Data, weight: Data) -> Self:
+    def _learn(self, is_update: bool, X: Data, y: Data, weighting: Weighting) -> Self:
         with serial_blas():
-            batch, earlier = self._read(is_update, X, y, weight)
+            batch, earlier = self._read(is_update, X, y, weighting)
             self._state = fit_linear(self._settings(), batch, [earlier] if earlier else [])
         return self

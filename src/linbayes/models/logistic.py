@@ -13,6 +13,7 @@ from linbayes.core.gaussian import tail
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.moments import Survey
+from linbayes.data.weighting import Weighting
 from linbayes.families.base import Family
 from linbayes.families.bernoulli import Bernoulli
 from linbayes.families.categorical import Categorical
@@ -49,13 +50,19 @@ class BayesianLogisticRegression(Classifier[RegressionFit], Generalised):
     _title = "Bayesian logistic regression"
     _ratio = "odds ratio"
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit anew. With a table, `y` and `sample_weight` may be the names of columns."""
-        return self._learn(False, X, y, sample_weight)
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, relative_weight: Data = None) -> Self:
+        """Fit anew. With a table, `y` and the weights may be the names of columns.
 
-    def partial_fit(self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None) -> Self:
+        `sample_weight` counts rows. `relative_weight` is for survey, inverse-probability and inverse-variance weights:
+        their scale does not matter, and intervals come from a sandwich.
+        """
+        return self._learn(False, X, y, Weighting(sample_weight, relative_weight))
+
+    def partial_fit(
+        self, X: Data, y: Data, classes: Data = None, sample_weight: Data = None, relative_weight: Data = None
+    ) -> Self:
         """Add a batch to a Gaussian summary of the rows so far. The first needs `classes` unless it shows all."""
-        return self._learn(True, X, y, sample_weight, classes)
+        return self._learn(True, X, y, Weighting(sample_weight, relative_weight), classes)
 
     @property
     def class_prior_(self) -> Array:

@@ -13,6 +13,7 @@ from linbayes.core.gaussian import check_probability, tail
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.moments import Survey
+from linbayes.data.weighting import Weighting
 from linbayes.families import poisson
 from linbayes.families.base import Family
 from linbayes.inference.fit import RegressionFit
@@ -34,11 +35,15 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
     _title = "Bayesian Poisson regression"
     _ratio = "rate ratio"
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
-        return self._learn(False, X, y, sample_weight, offset=offset)
+    def fit(
+        self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None, relative_weight: Data = None
+    ) -> Self:
+        return self._learn(False, X, y, Weighting(sample_weight, relative_weight), offset=offset)
 
-    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None) -> Self:
-        return self._learn(True, X, y, sample_weight, offset=offset)
+    def partial_fit(
+        self, X: Data, y: Data, sample_weight: Data = None, offset: Data = None, relative_weight: Data = None
+    ) -> Self:
+        return self._learn(True, X, y, Weighting(sample_weight, relative_weight), offset=offset)
 
     def predict(self, X: Data, offset: Data = None) -> Array:
         """The expected count, averaged over the posterior; with `prior=None`, at the estimate."""

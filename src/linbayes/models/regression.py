@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from linbayes.data.census import Census
 from linbayes.data.inputs import for_training
 from linbayes.data.reading import Reader
 from linbayes.data.targets import read_quantities
+from linbayes.data.weighting import Weighting, reweighted
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.fit import Batch, Earlier, RegressionFit
 from linbayes.inference.normal import Normal
@@ -201,7 +203,7 @@ class Regression(Estimator[RegressionFit]):
         return result, truth
 
     def _read(
-        self, is_update: bool, X: Data, y: Data, weight: Data, classes: Data = None, offset: Data = None
+        self, is_update: bool, X: Data, y: Data, weighting: Weighting, classes: Data = None, offset: Data = None
     ) -> tuple[Batch, Earlier | None]:
         """The new rows, and the fit that they update."""
         last = self._state if is_update else None
@@ -210,10 +212,12 @@ class Regression(Estimator[RegressionFit]):
             raise InputError(f"forgetting must be above 0 and at most 1; got {self.forgetting!r}.")
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         options = self._reader_options(is_update)
-        reader = Reader(
-            type(self).__name__, hasattr(self, "predict_proba"), last.schema if last else None, offset=offset, **options
-        )
-        blocks, census = for_training(reader, X, y, weight, classes, self.forgetting)
+        options |= {"offset": offset, "weight_role": weighting.role}
+        reader = Reader(type(self).__name__, hasattr(self, "predict_proba"), last.schema if last else None, **options)
+        blocks, census = for_training(reader, X, y, weighting.values, classes, self.forgetting)
+        if weighting.relative is not None:
+            factor = census.rows / census.weight
+            blocks, census = blocks.map(partial(reweighted, factor)), census * factor
         if census.unlabelled:
             raise InputError(
                 f"The target is missing (NaN) in {census.unlabelled:,} of {census.rows:,} rows. "

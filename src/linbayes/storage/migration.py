@@ -35,7 +35,7 @@ _TAGS = {
     "WordCounts": "word_counts",
 }
 _ADDED: dict[str, Fields] = {
-    "Schema": {"orders": {}, "spans": {}, "conventions": {}, "left_out": {}},
+    "Schema": {"orders": {}, "spans": {}, "conventions": {}, "left_out": {}, "companions": {}},
     "GenerativeFit": {"ranges": None},
 }
 _PARTS_OF_A_REGRESSION = {
