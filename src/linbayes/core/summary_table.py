@@ -25,6 +25,7 @@ class SummaryTable:
     title: str
     facts: Mapping[str, str]
     columns: Mapping[str, Sequence[Any]]
+    shown: Sequence[int] | None = None  # the rows to print, if not all
 
     def __post_init__(self) -> None:
         if len({len(cells) for cells in self.columns.values()}) > 1:
@@ -72,11 +73,18 @@ class SummaryTable:
         return text in self._text(str)
 
     def _rows(self) -> list[list[str]]:
-        shown = [cells[:_MOST_ROWS] for cells in self.columns.values()]
-        return [[_cell(cell) for cell in row] for row in zip(*shown, strict=True)]
+        return [[_cell(cells[row]) for cells in self.columns.values()] for row in self._printed]
+
+    @property
+    def _length(self) -> int:
+        return max(map(len, self.columns.values()), default=0)
+
+    @property
+    def _printed(self) -> Sequence[int]:
+        return (range(self._length) if self.shown is None else self.shown)[:_MOST_ROWS]
 
     def _omitted(self) -> str:
-        omitted = max(map(len, self.columns.values()), default=0) - _MOST_ROWS
+        omitted = self._length - len(self._printed)
         return f"... and {omitted:,} more rows, in .to_frame()" if omitted > 0 else ""
 
 

@@ -26,6 +26,7 @@ class Census:
     weight: float
     levels: dict[int, Array]
     classes: Array | None
+    is_sparse: bool = False  # whether any rows came as a sparse matrix
 
     @classmethod
     def of(cls, block: Block) -> Census:
@@ -43,7 +44,7 @@ class Census:
         classes = None if schema.classes is None else tally(target, weight, len(schema.classes))
         unlabelled = int(xp.count_nonzero(xp.isnan(target) if classes is None else target < 0))
         total = float(len(block) if weight is None else xp.sum(weight))
-        return cls(schema, len(block), unlabelled, total, levels, classes)
+        return cls(schema, len(block), unlabelled, total, levels, classes, block.is_sparse)
 
     def __add__(self, other: Census) -> Census:
         schema = self.schema + other.schema
@@ -55,6 +56,7 @@ class Census:
             self.weight + other.weight,
             {at: left.levels[at] + right.levels[at] for at in schema.levels},
             None if left.classes is None else left.classes + right.classes,
+            self.is_sparse or other.is_sparse,
         )
 
     def aligned(self, schema: Schema) -> Census:

@@ -70,4 +70,4 @@ class WeightSums:
 
 
 def reweighted(factor: float, block: Block) -> Block:
-    return replace(block, weight=block.weight * factor)
+    return replace(block, weight=factor * (block.weights() if block.weight is None else block.weight))

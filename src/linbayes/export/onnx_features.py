@@ -16,6 +16,7 @@ from linbayes.solvers.block import BlockCovariance
 from linbayes.solvers.dense import DenseCovariance
 from linbayes.solvers.low_rank import IndependentCovariance, LowRankCovariance
 from linbayes.terms.design import Design
+from linbayes.terms.group_means import GroupMeans
 
 _MOST_BYTES = 1 << 30  # a protocol buffer holds 2 GiB
 
@@ -50,7 +51,8 @@ class Features:
             gaps = graph.op("Not", numbers.op("Equal", numbers))
             indicators = [gaps.take(linear.indicated, 1).op("Cast", to=types.DOUBLE)] if len(linear.indicated) else []
             parts = [gaps.op("Where", linear.fill, numbers) - linear.centre, *indicators, *parts]
-        return cls(graph.op("Concat", *parts, axis=1), design.constant + 1, levels)
+        means = [_group_means(design, term, at, parts, levels) for term, at in design.placed_means]
+        return cls(graph.op("Concat", *parts[:-1], *means, parts[-1], axis=1), design.constant + 1, levels)
 
     def times(self, matrix: Array, squared: bool = False) -> Value:
         _check_size(matrix.size)
@@ -91,6 +93,19 @@ class Features:
 
     def _narrowed(self, covariance: LowRankCovariance) -> Features:
         return Features(self.times(covariance.loadings.T), len(covariance.loadings))
+
+
+def _group_means(design: Design, term: GroupMeans, at: slice, dense: list[Value], levels: list[Value]) -> Value:
+    """A known level's own, or else their guess from the row. `dense` holds the linear features and the constant."""
+    graph = dense[0].graph
+    guesses = design.guesses[at.start - design.linear.size : at.stop - design.linear.size]
+    guessed = graph.op("Concat", *dense, axis=1) @ term.from_row[:, : design.linear.size + 1].T
+    by_feature = graph.op("Identity", np.ascontiguousarray(guesses.T))
+    guessed = sum((by_feature.take(level, 0) for level in levels), guessed)
+    known = np.zeros((guesses.shape[1], term.size))
+    known[design.levels_of[term.column]] = term.by_level.T
+    level = levels[design.schema.category_at.index(term.column)]
+    return level.new_axis(1).op("Less", np.array(design.size)).op("Where", graph.op("Gather", known, level), guessed)
 
 
 def _from_independent(variances: Value, basis: Array) -> Value:

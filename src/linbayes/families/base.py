@@ -14,6 +14,7 @@ class Family(ABC):
     name: str
     basis: Array = np.ones((1, 1))  # (reported predictors, dimension), with orthonormal columns
     latent_variance = np.inf  # of the noise that turns η into a class; other families have none
+    usual_eta = 5.0  # as an sd of log odds or log rates, already extreme
 
     @property
     def dimension(self) -> int:
@@ -32,7 +33,11 @@ class Family(ABC):
 
     @abstractmethod
     def events(self, survey: Survey) -> float:
-        """The weight of the rarest outcome, which is what limits how much the rows can tell."""
+        """The weight of the rarest outcome, without which an intercept has no estimate."""
+
+    @abstractmethod
+    def informative_rows(self, survey: Survey) -> float:
+        """How many rows the table is worth: all of them, unless an outcome is rare."""
 
     def loss(self, eta: Array, target: Array) -> Array:
         return self.loss_and_slope(eta, target)[0]
@@ -41,3 +46,8 @@ class Family(ABC):
         """What a small variance of η adds to the average slope, on the host."""
         low, high, centre = (self.loss_and_slope(eta + z * np.sqrt(abs(variance)), target)[1] for z in (-1, 1, 0))
         return (low + high) / 2 - centre
+
+
+def balanced_rows(counts: Array) -> float:
+    """The rows of two even classes that tell as much of a logit as these counts do of the average one."""
+    return float(4 * (counts * (1 - counts / counts.sum())).mean())

@@ -5,7 +5,7 @@ import numpy as np
 from linbayes.core.arrays import as_float, namespace
 from linbayes.core.typing import Array
 from linbayes.data.moments import Survey
-from linbayes.families.base import Family
+from linbayes.families.base import Family, balanced_rows
 
 
 class Bernoulli(Family):
@@ -31,6 +31,9 @@ class Bernoulli(Family):
 
     def events(self, survey: Survey) -> float:
         return float(survey.class_counts.min())
+
+    def informative_rows(self, survey: Survey) -> float:
+        return balanced_rows(survey.class_counts)
 
 
 def _softplus(x: Array) -> Array:

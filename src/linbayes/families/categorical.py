@@ -6,7 +6,7 @@ from scipy.linalg import helmert
 from linbayes.core.arrays import as_float, beside, namespace
 from linbayes.core.typing import Array
 from linbayes.data.moments import Survey
-from linbayes.families.base import Family
+from linbayes.families.base import Family, balanced_rows
 from linbayes.linalg.products import mixed
 
 
@@ -44,6 +44,9 @@ class Categorical(Family):
 
     def events(self, survey: Survey) -> float:
         return float(survey.class_counts.min())
+
+    def informative_rows(self, survey: Survey) -> float:
+        return balanced_rows(survey.class_counts)
 
     def _odds(self, eta: Array) -> tuple[Array, Array, Array]:
         xp = namespace(eta)

@@ -12,6 +12,7 @@ class Gaussian(Family):
     """The loss is that at unit noise, less its constant. Dividing by the variance gives it at any other."""
 
     name = "gaussian"
+    usual_eta = 1.0  # in the target's sds
 
     def loss_and_slope(self, eta: Array, target: Array) -> tuple[Array, Array]:
         error = eta - target
@@ -24,6 +25,9 @@ class Gaussian(Family):
         return survey.quantity.average
 
     def events(self, survey: Survey) -> float:
+        return survey.census.weight
+
+    def informative_rows(self, survey: Survey) -> float:
         return survey.census.weight
 
 

@@ -83,32 +83,39 @@ def log_prior(log_sd: Array) -> Array:
     return np.logaddexp(*parts) - np.log(2)
 
 
-def least_sd(features: int, rows: float) -> float:
+def least_sd(features: int, rows: float, has_varied: bool) -> float:
     """Where the prior of the sd ends, in the target's units. With as many features as rows, any target can be fitted
     exactly. A zero residual then shows only that some rows are copies, and not that the noise is small.
+
+    Nor does a target that has not varied yet: by Laplace's rule of succession, the next row may be the first to differ.
     """
-    return _LEAST_UNSEEN if features >= rows else _LEAST
+    return max(_LEAST_UNSEEN if features >= rows else _LEAST, 0 if has_varied else (rows + 2) ** -0.5)
 
 
 def integrated(
     log_likelihood: Callable[[Array], Array], unit: float, least: float, known_sd: float | None = None
 ) -> tuple[Array, Array, float]:
-    """Variances, their posterior probabilities and the log evidence, on a grid in ln σ that zooms in on the mass."""
+    """Variances, their posterior probabilities and the log evidence, on a grid in ln σ."""
     if known_sd:
         variances = np.array([float(known_sd) ** 2])
         return variances, np.ones(1), float(log_likelihood(variances)[0])
-    low, high = np.log([least, _MOST])
+    grid, joint = zoomed(lambda at: log_likelihood((unit * np.exp(at)) ** 2) + log_prior(at), *np.log([least, _MOST]))
+    masses = np.exp(joint - joint.max())
+    log_evidence = joint.max() + np.log(masses.sum() * (grid[-1] - grid[0]) / (_GRID - 1))
+    return (unit * np.exp(grid)) ** 2, masses / masses.sum(), float(log_evidence)
+
+
+def zoomed(log_density: Callable[[Array], Array], low: float, high: float) -> tuple[Array, Array]:
+    """An even grid that has zoomed in on the mass, and the log density on it."""
     for _ in range(12):
-        grid, spacing = np.linspace(low, high, _GRID, retstep=True)
-        variances = (unit * np.exp(grid)) ** 2
-        joint = log_likelihood(variances) + log_prior(grid)
-        first, last = np.flatnonzero(joint >= joint.max() - 35)[[0, -1]]
+        grid = np.linspace(low, high, _GRID)
+        values = log_density(grid)
+        first, last = np.flatnonzero(values >= values.max() - 35)[[0, -1]]
         if last - first > _GRID / 3:
             break
         low = grid[max(first - 1, 0)]
         high = grid[min(last + 1, _GRID - 1)]
-    masses = np.exp(joint - joint.max())
-    return variances, masses / masses.sum(), float(joint.max() + np.log(masses.sum() * spacing))
+    return grid, values
 
 
 @lru_cache(16)

@@ -35,6 +35,9 @@ class Poisson(Family):
     def events(self, survey: Survey) -> float:
         return float(min(survey.quantity.mean[0], 1) * survey.census.weight)
 
+    def informative_rows(self, survey: Survey) -> float:
+        return float(min(4 * survey.quantity.mean[0], 1) * survey.census.weight)
+
     def _loss(self, eta: Array, mean: Array, target: Array) -> Array:
         return mean[0, ...] - target * eta[0, ...] + beside(gammaln(to_host(target) + 1), target)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.special import softmax
 
 from linbayes.core.errors import IdentifiabilityError
 from linbayes.core.gaussian import Gaussian, upper_root
@@ -86,6 +87,7 @@ class Conjugate:
             refuse_aliasing(self.design, self.flat, vectors[values < 1e-12])
         self.log_volume = float(np.log(abs(np.diag(corner))).sum())
         self.spectrum: _Spectrum | None = None
+        self.last: tuple[Array, _Mixture] | None = None  # with its spectrum's sds
 
     def moments(self, hyperparameters: Hyperparameters) -> Moments:
         """Of the coefficients that have a proper prior."""
@@ -101,8 +103,8 @@ class Conjugate:
     def posterior(self, prior: Prior) -> Posterior:
         spectrum = self._spectrum(prior)
         mixture = self._mixture(spectrum)
-        if prior.is_learned and not self.noise_sd:
-            mixture = self._with_following_scale(spectrum, mixture, prior.scale)
+        if prior.hyperprior is not None and not prior.hyperprior.least and not self.noise_sd:
+            mixture = self._over_scales(spectrum, mixture, prior)
         is_classical = prior.name == "flat" and not self.noise_sd
         found = self._classical(spectrum.rest) if is_classical else mixture.noise
         slopes = spectrum.sd * (mixture.mean @ spectrum.vectors)
@@ -175,51 +177,84 @@ class Conjugate:
         along = target @ left
         return _Spectrum(sd, values, vectors[:, np.argsort(order)], along, float(((target - left @ along) ** 2).sum()))
 
-    def _log_likelihood(self, spectrum: _Spectrum, variances: Array, ratios: Array | float = 1.0) -> Array:
-        """ln p(y | σ²), the coefficients integrated out, with the prior's variances times `ratios`."""
-        totals = variances[:, None] + ratios * spectrum.values**2
+    def _log_likelihood(self, spectrum: _Spectrum, variances: Array) -> Array:
+        """ln p(y | σ²), the coefficients integrated out."""
+        totals = variances[:, None] + spectrum.values**2
         misfit = spectrum.rest / variances + (spectrum.target**2 / totals).sum(axis=1)
         volume = (self.rows - len(self.flat)) * np.log(2 * np.pi * variances)
         volume += np.log(totals / variances[:, None]).sum(axis=1)
         return -(misfit + volume) / 2 - self.log_volume
 
     def _mixture(self, spectrum: _Spectrum) -> _Mixture:
-        log_likelihood = partial(self._log_likelihood, spectrum)
-        return self._averaged(spectrum, *noise.integrated(log_likelihood, self.unit, self.least_noise, self.noise_sd))
+        if self.last is None or not np.allclose(self.last[0], spectrum.sd, rtol=1e-12, atol=0):
+            grid = noise.integrated(partial(self._log_likelihood, spectrum), self.unit, self.least_noise, self.noise_sd)
+            self.last = spectrum.sd, self._averaged(spectrum, *grid)
+        return self.last[1]
 
-    def _with_following_scale(self, spectrum: _Spectrum, held: _Mixture, scale: float) -> _Mixture:
-        """With few rows, noise and a wide prior explain the same variance, so a learned scale must give way as the
-        noise grows. At each noise it takes one step of Fisher scoring, and is then integrated out by Laplace's method.
+    def _over_scales(self, spectrum: _Spectrum, held: _Mixture, prior: Prior) -> _Mixture:
+        """With few rows, noise and a wide prior explain the same variance, so the two are integrated out together.
+
+        The second grid is in t, the change in ln(shared scale / σ), at which the posterior mean does not depend on σ.
+        A direction follows t as far as its prior variance is the shared features'.
         """
-        squares = spectrum.values**2
-        weights = squares / (squares + held.noise.variance) ** 2
-        slope = weights.sum() / (weights @ squares + SHARED_SPREAD**-2 / 2)
+        assert prior.hyperprior is not None
+        variance = held.noise.variance
+        share = spectrum.vectors**2 @ prior.hyperprior.is_shared[self.proper]
+        freedom = max(self.rows - len(self.flat), 0)
+        start = np.log(prior.scale / prior.hyperprior.usual)
 
-        def ratios(variances: Array) -> Array:
-            return np.maximum(1 - slope * (variances[:, None] - held.noise.variance), 0.01)
+        def ratios(t: Array) -> Array:
+            return np.maximum(1 - share, 0) + share * np.exp(2 * t[:, None])
 
-        def log_likelihood(variances: Array) -> Array:
-            ratio = ratios(variances)
-            effective = ratio * squares / (ratio * squares + variances[:, None])
-            information = 2 * (effective**2).sum(axis=1) + SHARED_SPREAD**-2
-            penalty = (np.log(scale**2 * ratio[:, 0]) / 2 / SHARED_SPREAD) ** 2 + np.log(information)
-            return self._log_likelihood(spectrum, variances, ratio) - penalty / 2
+        def sums(t: Array) -> tuple[Array, Array]:
+            signal = ratios(t) * spectrum.values**2 / variance
+            return spectrum.rest + (spectrum.target**2 / (1 + signal)).sum(axis=1), np.log1p(signal).sum(axis=1)
 
-        variances, probabilities, _ = noise.integrated(log_likelihood, self.unit, self.least_noise)
-        return self._averaged(spectrum, variances, probabilities, held.log_evidence, ratios(variances))
+        def log_joint(t: Array, misfit: Array, volume: Array, variances: Array) -> Array:
+            u = start + t + np.log(variances / variance) / 2
+            return -(misfit / variances + volume + freedom * np.log(variances) + (u / SHARED_SPREAD) ** 2) / 2
+
+        def profile(t: Array) -> Array:
+            misfit, volume = sums(t)
+            return log_joint(
+                t, misfit, volume, np.maximum(misfit / max(freedom, 1), (self.least_noise * self.unit) ** 2)
+            )
+
+        t, _ = noise.zoomed(profile, -8, 8)
+        by_t = (t, *sums(t))
+
+        def marginal(variances: Array) -> Array:
+            return np.logaddexp.reduce(log_joint(*by_t, variances[:, None]), axis=1)
+
+        variances, probabilities, _ = noise.integrated(marginal, self.unit, self.least_noise)
+        joint = probabilities[:, None] * softmax(log_joint(*by_t, variances[:, None]), axis=1) + 1e-300
+        of_t = joint.sum(axis=0)
+        growth = variances @ joint / of_t / variance  # of the noise's variance, given t
+        unseen = float(of_t @ (growth * np.exp(2 * t)))
+        mixture = self._averaged(
+            spectrum, growth * variance, of_t, held.log_evidence, growth[:, None] * ratios(t), unseen
+        )
+        return mixture._replace(noise=Noise(variances, probabilities, mixture.noise.dependence))
 
     def _averaged(
-        self, spectrum: _Spectrum, variances: Array, probabilities: Array, log_evidence: float, ratios: Array = _ONE
+        self,
+        spectrum: _Spectrum,
+        variances: Array,
+        probabilities: Array,
+        log_evidence: float,
+        ratios: Array = _ONE,
+        unseen: float = 1.0,
     ) -> _Mixture:
+        """The prior's variances are times `ratios` by noise and direction, and `unseen` off the directions."""
         gains = ratios / (variances[:, None] + ratios * spectrum.values**2)
         means = gains * (spectrum.values * spectrum.target)
         mean = probabilities @ means
         within = (probabilities * variances) @ gains
-        unseen = float((probabilities * ratios[:, 0]).sum())
         between = np.sqrt(probabilities)[:, None] * (means - mean)
-        is_balanced = self.design.intercept.is_fitted and not self.design.has_baselines
+        is_balanced = self.design.intercept.is_fitted and not self.design.is_flat
         free = len(self.flat) + len(self.proper) - len(self.design.categories) * is_balanced
-        dependence = min(float(len(self.flat) + (1 - within / unseen).sum()) / max(free, 1), 1.0)
+        kept = within / (probabilities @ np.broadcast_to(ratios, gains.shape))  # of each direction's prior variance
+        dependence = min(float(len(self.flat) + (1 - kept).sum()) / max(free, 1), 1.0)
         return _Mixture(Noise(variances, probabilities, dependence), log_evidence, mean, within, unseen, between)
 
     def _classical(self, squares: float) -> Noise:

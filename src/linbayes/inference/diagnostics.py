@@ -30,6 +30,9 @@ class Diagnostics:
         infinite if the estimates did not converge.
     misclassified : float
         The fraction of some training rows for which Laplace's Gaussian favours another class than its mode does.
+    sandwich : str
+        Under relative weights, what the covariance was estimated from: "rows" or "clusters"; or "none", where there
+        were too many coefficients.
     """
 
     method: Method
@@ -41,3 +44,4 @@ class Diagnostics:
     mean_error: float | None = None
     sd_error: float | None = None
     misclassified: float | None = None
+    sandwich: str | None = None

@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import wrightomega
+from scipy.special import chdtri, wrightomega
 
 from linbayes.core.typing import Array
 from linbayes.data.moments import Survey
 from linbayes.families import noise
-from linbayes.inference.prior import HELD, WEAK, Prior
+from linbayes.inference.prior import Hyperprior, Prior
 from linbayes.terms.design import Design
 
 SHARED_SPREAD = 1.0  # of ln(scale). Without a hyperprior, small tables drive the scale to zero
 _COLUMN_SPREAD = 2.0  # of ln(a column's scale), about the shared one
 _TOLERANCE = 0.01
+_FALSE_ALARM = 0.01  # the chance that some slope stands out, were they all drawn from the shared scale
 
 
 class Hyperparameters(NamedTuple):
@@ -38,6 +39,36 @@ class Moments(NamedTuple):
         return prior.dimension * (1 - self.variance * prior.precision)
 
 
+@dataclass(frozen=True, eq=False)
+class _Scales:
+    """Sets of features whose prior sds move together. A set's u is the log of its scale over its hyperprior's.
+
+    The sets of slopes come first, with u ~ N(0, spread²), and then the groups, with e^u ~ Exponential(1).
+    """
+
+    owner: Array  # by feature: its set, or −1
+    u: Array
+    of_slopes: int
+    spread: float
+    least: float = -np.inf  # of a slope's u
+
+    def steps(self, u: Array, prior: Prior, moments: Moments) -> Array:
+        """At the optimum Σ (mean / sd)² = γ less the slope of the log hyperprior, where γ is a set's effective degrees
+        of freedom. Holding the means and γ, Wright's omega function solves that for the slopes' u.
+        """
+        size = prior.dimension * self.totals(moments.squares * prior.precision)
+        effective = np.maximum(self.totals(moments.effective(prior)), 0)
+        effective = effective * (1 + moments.excess / (effective.sum() + 1e-300))
+        twice = 2 * self.spread**2
+        omega = wrightomega(np.log(twice * size + 1e-300) + twice * effective + 2 * u)
+        of_slopes = (omega - twice * effective) / 2 - u
+        of_groups = np.log((size + 1) / (effective + np.exp(u))) / 2
+        return np.where(np.arange(len(u)) < self.of_slopes, of_slopes, of_groups)
+
+    def totals(self, values: Array) -> Array:
+        return np.bincount(self.owner + 1, values, len(self.u) + 1)[1:]
+
+
 @dataclass(frozen=True)
 class Tuner:
     design: Design
@@ -45,64 +76,88 @@ class Tuner:
     moments: Callable[[Hyperparameters], Moments]
     unit: float = 1.0  # of the noise's prior...
     least_noise: float = 0.0  # ...and where that ends, in this unit
-    usual_eta: float = np.inf  # the greatest sd of a linear predictor at the hyperprior's centre
 
     def learned(self, start: Hyperparameters) -> Hyperparameters:
-        """One scale for "evidence", then one a column for "ard", and all the while the noise."""
+        """The slopes' shared scale, each group's sd and the noise. Then "ard" gives each column a scale of its own,
+        and "auto" those that stand out.
+        """
         prior = start.prior
-        scaled = (prior.sd > HELD) & self.design.is_slope & prior.is_learned
-        if not scaled.any():
-            return start if start.noise_sd is None else self._maximise(start, scaled, np.zeros(0, int), 1.0)[0]
-        centre = self._scale_within(self.usual_eta)
-        usual = replace(prior, sd=np.where(scaled, prior.sd * centre / WEAK, prior.sd))
-        guess = np.log(self._scale_within(0.4 * self.usual_eta) / centre)  # modes under wider priors are slow to find
-        groups = np.zeros(scaled.sum(), int)
-        shared, [scale] = self._maximise(start._replace(prior=usual), scaled, groups, SHARED_SPREAD, guess)
-        shared = shared._replace(prior=replace(shared.prior, scale=centre * float(scale)))
-        if prior.name == "evidence":
-            return shared
-        columns = np.unique(self.design.column_of[scaled], return_inverse=True)[1]
-        return self._maximise(shared, scaled, columns, _COLUMN_SPREAD)[0]
+        if prior.hyperprior is None or not (prior.hyperprior.is_shared.any() or self.design.groups):
+            nothing = _Scales(np.full(self.design.size, -1), np.zeros(0), 0, 1.0)
+            return start if start.noise_sd is None else self._maximise(start, nothing)[0]
+        found, moments, seen = self._with_shared_scale(start)
+        if prior.name == "ard":
+            is_shared = prior.hyperprior.is_shared
+            columns, owner = np.unique(self.design.column_of[is_shared], return_inverse=True)
+            return self._maximise(found, self._scales(found.prior, owner, np.zeros(len(columns)), _COLUMN_SPREAD))[0]
+        usual = prior.sd / prior.scale
+        for _ in range(4 * (prior.name == "auto")):
+            freed = _with_standouts(found.prior, prior.hyperprior, usual, seen, moments)
+            if freed is None:
+                break
+            found, moments, seen = self._with_shared_scale(found._replace(prior=freed))
+        return found
 
-    def _scale_within(self, eta_sd: float) -> float:
-        """1, or less if a row has so many cells that its linear predictor would have a greater sd."""
-        columns = self.survey.columns
-        cells = np.count_nonzero(2 * columns.nonzero >= columns.weight) + len(self.design.categories)
-        return min(1.0, eta_sd / max(int(cells), 1) ** 0.5)
+    def _with_shared_scale(self, start: Hyperparameters) -> tuple[Hyperparameters, Moments, Prior]:
+        """And the last moments, with the prior that gave them."""
+        prior = start.prior
+        hyperprior = prior.hyperprior
+        assert hyperprior is not None
+        u = np.log([prior.scale / hyperprior.usual])
+        least = np.log(hyperprior.least / hyperprior.usual) if hyperprior.least else -np.inf
+        scales = replace(self._scales(prior, 0, u, SHARED_SPREAD), least=least)
+        found, moved, moments, seen = self._maximise(start, scales)
+        scaled = replace(found.prior, scale=prior.scale * float(np.exp(moved[0])))
+        return found._replace(prior=scaled), moments, seen
 
-    def _maximise(
-        self, base: Hyperparameters, scaled: Array, groups: Array, spread: float, guess: float = 0.0
-    ) -> tuple[Hyperparameters, Array]:
-        """Over u: the log of each group's scale, with the hyperprior N(0, spread²), and then that of the noise's."""
-        count = groups.max(initial=-1) + 1
+    def _scales(self, prior: Prior, owner: Array | int, u: Array, spread: float) -> _Scales:
+        """From the shared features' sets, with their u."""
+        assert prior.hyperprior is not None
+        owners = np.full(self.design.size, -1)
+        owners[prior.hyperprior.is_shared] = owner
+        sds = []
+        for index, (_, levels) in enumerate(self.design.groups, len(u)):
+            owners[levels] = index
+            sds.append(prior.sd[levels.start] / prior.hyperprior.unit)
+        return _Scales(owners, np.append(u, np.log(sds)), len(u), spread)
 
-        def at(u: Array) -> Hyperparameters:
-            sd = base.prior.sd.copy()
-            sd[scaled] *= np.exp(u)[groups]
-            return Hyperparameters(replace(base.prior, sd=sd), base.noise_sd and base.noise_sd * float(np.exp(u[-1])))
+    def _maximise(self, base: Hyperparameters, scales: _Scales) -> tuple[Hyperparameters, Array, Moments, Prior]:
+        """Over how far each set's u moves, and then the log of the noise's sd."""
+        count = len(scales.u)
+        is_by_column = scales.of_slopes > 1  # such scales settle only on average
 
-        u = np.append(np.full(count, guess), [0.0] * (base.noise_sd is not None))
+        def at(moved: Array) -> Hyperparameters:
+            sd = base.prior.sd * np.append(np.exp(moved[:count]), 1)[scales.owner]
+            return Hyperparameters(
+                replace(base.prior, sd=sd), base.noise_sd and base.noise_sd * float(np.exp(moved[-1]))
+            )
+
+        moved = np.zeros(count + (base.noise_sd is not None))
+        lowest = np.full(len(moved), -np.inf)
+        lowest[: scales.of_slopes] = scales.least - scales.u[: scales.of_slopes]
         last = None
         for _ in range(60):
-            here = at(u)
+            here = at(moved)
             moments = self.moments(here)
-            step = _scale_steps(u[:count], here.prior, moments, scaled, groups, spread)
+            step = scales.steps(scales.u + moved[:count], here.prior, moments)
             if here.noise_sd is not None:
                 step = np.append(step, self._noise_step(here.noise_sd, here.prior, moments))
-            stride = 1.0 if last is None else _secant_strides(u - last[0], last[1] - step, 4 if count > 1 else 10)
-            last = (u, step)
-            u = u + np.clip(stride * step, -2, 2)
-            left = (
-                step if count > 1 else np.maximum(stride / 2, 1) * step
-            )  # a scale of its own for each column settles only on average
+            stride = (
+                1.0 if last is None else _secant_strides(moved - last[0], last[1] - step, 4 if is_by_column else 10)
+            )
+            last = (moved, step)
+            wanted = moved + np.clip(stride * step, -2, 2)
+            left = np.maximum(step if is_by_column else np.maximum(stride / 2, 1) * step, lowest - moved)
+            moved = np.maximum(wanted, lowest)
             if np.sqrt(np.mean(left**2)) < _TOLERANCE and abs(left).max() < 2 * _TOLERANCE:
                 break
-        if count == 1:
-            # The scale is uncertain, with var u ≈ 1 / (2 Σ γ² + 1 / spread²). Its mode would make intervals too
-            # narrow, so the prior gets the average variance instead: E e^(2u) = e^(2 (mode + var u)).
-            effective = moments.effective(here.prior)[scaled]
-            u[0] += 1 / (2 * (effective**2).sum() / here.prior.dimension + spread**-2)
-        return at(u), np.exp(u[:count])
+        # A scale is uncertain, with var u ≈ 1 / (2 Σ γ² + the hyperprior's curvature). Its mode would make intervals
+        # too narrow, so the prior gets the average variance instead: E e^(2u) = e^(2 (mode + var u)).
+        information = 2 * scales.totals(moments.effective(here.prior) ** 2) / here.prior.dimension
+        is_group = np.arange(count) >= scales.of_slopes
+        wanted[:count] += (is_group | (not is_by_column)) / (information + np.where(is_group, 2, scales.spread**-2))
+        moved = np.maximum(wanted, lowest)
+        return at(moved), moved, moments, here.prior
 
     def _noise_step(self, sd: float, prior: Prior, moments: Moments) -> float:
         """At the optimum, residual squares / σ² + the slope of the log prior in ln σ = rows − γ."""
@@ -113,16 +168,31 @@ class Tuner:
         return max(np.log(ratio + 1e-300) / 2, np.log(self.least_noise) - log_sd)
 
 
-def _scale_steps(u: Array, prior: Prior, moments: Moments, scaled: Array, groups: Array, spread: float) -> Array:
-    """At the optimum Σ (mean / sd)² = γ + u / spread², where γ is the group's effective degrees of freedom.
-    Holding the means and γ, Wright's omega function solves that for u.
+def _with_standouts(prior: Prior, first: Hyperprior, usual: Array, seen: Prior, moments: Moments) -> Prior | None:
+    """Slopes that the shared scale cannot explain get a wider one of their own. None if that changes little.
+
+    Without its own prior, a slope would have an estimate m with variance v. The evidence is greatest at a prior
+    variance of m² − v. Here the shared variance τ² gains what m² has beyond the reach of chance, c · (v + τ²).
+    `usual` is each sd at a scale of 1, and `seen` is the prior that gave the moments.
     """
-    twice = 2 * spread**2
-    size = prior.dimension * np.bincount(groups, moments.squares[scaled] * prior.precision[scaled])
-    effective = np.maximum(np.bincount(groups, moments.effective(prior)[scaled]), 0)
-    effective = effective * (1 + moments.excess / (effective.sum() + 1e-300))
-    omega = wrightomega(np.log(twice * size + 1e-300) + twice * effective + 2 * u)
-    return (omega - twice * effective) / 2 - u
+    assert prior.hyperprior is not None
+    at = np.flatnonzero(first.is_shared)
+    if not len(at):
+        return None
+    share = moments.effective(seen)[at] / prior.dimension  # of the estimate that the posterior mean keeps
+    is_informed = share > 1e-6
+    share = np.where(is_informed, share, 1)
+    shared = (prior.scale * usual[at]) ** 2
+    chance = chdtri(prior.dimension, _FALSE_ALARM / len(at)) / prior.dimension
+    beyond = moments.squares[at] / share**2 - chance * (moments.variance[at] / share + shared)
+    own = np.sqrt(shared + np.maximum(beyond, 0) * is_informed)
+    if abs(np.log(own / prior.sd[at])).max() < 0.2:
+        return None
+    sd = prior.sd.copy()
+    sd[at] = own
+    is_shared = first.is_shared.copy()
+    is_shared[at] = own**2 <= shared * (1 + 1e-12)
+    return replace(prior, sd=sd, hyperprior=replace(first, is_shared=is_shared))
 
 
 def _secant_strides(moved: Array, change: Array, most: float) -> Array:

@@ -14,6 +14,7 @@ from operator import add
 import numpy as np
 
 from linbayes.core.arrays import to_host
+from linbayes.core.errors import IdentifiabilityError
 from linbayes.core.gaussian import refusing_singular
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array
@@ -27,7 +28,7 @@ from linbayes.inference import compensated, refinement, roots
 from linbayes.inference.conjugate import Conjugate
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion, by_predictor
-from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution
+from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, with_means
 from linbayes.inference.hyperparameters import Hyperparameters, Moments, Tuner
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.prior import Prior
@@ -42,14 +43,16 @@ from linbayes.terms.design import Design
 _FAMILY = Gaussian()
 _RESOLVED_NOISE = 1e-6  # of the target's unit: a Gram matrix shows no less
 _MOST_SPECTRAL = 1_000  # features of a tall table, beyond which several Cholesky factors are quicker than one SVD
+_MOST_WITH_LEVELS = 100  # the same with a group, each of whose trial sds takes an SVD
 
 
 def fit_linear(settings: Settings, batch: Batch | None, earlier: list[Earlier]) -> RegressionFit:
     """From new rows, earlier fits, or both."""
+    settings = settings.after(earlier)
     surveys = [fit.survey * kept for fit, kept in earlier]
     has_roots = all(isinstance(fit.summary, Root) for fit, _ in earlier)
     if batch is not None and has_roots:  # where the choice is plain, one pass gives the survey and the root
-        most = choice.SMALL if batch.census.levels else _MOST_SPECTRAL
+        most = _MOST_WITH_LEVELS if batch.census.levels else _MOST_SPECTRAL
         if roots.size_of(batch.census) <= most:
             return _from_roots(settings, batch, earlier)
     own = [] if batch is None else [Survey(batch.census, *batch.blocks.fold(measure))]
@@ -58,10 +61,15 @@ def fit_linear(settings: Settings, batch: Batch | None, earlier: list[Earlier]) 
     prior = _prior(settings, design, survey)
     shape = _shape(settings, batch, earlier, design, prior)
     name = choice.cheapest(shape)
-    is_spectral = (name == "dense" and shape.size <= _MOST_SPECTRAL) or (name == "dual" and shape.rank < shape.size)
+    most = _MOST_WITH_LEVELS if design.groups else _MOST_SPECTRAL
+    is_spectral = (name == "dense" and shape.size <= most) or (name == "dual" and shape.rank < shape.size)
     if has_roots and (is_spectral or prior.name == "flat"):
         return _from_roots(settings, batch, earlier)
-    return _from_expansions(settings, batch, earlier, survey, shape, prior)
+    if design.groups:
+        design = with_means(design, _FAMILY, batch, earlier)
+        prior = _prior(settings, design, survey)
+        shape = _shape(settings, batch, earlier, design, prior)
+    return _from_expansions(settings, batch, earlier, survey, design, shape, prior)
 
 
 def _prior(settings: Settings, design: Design, survey: Survey) -> Prior:
@@ -69,7 +77,8 @@ def _prior(settings: Settings, design: Design, survey: Survey) -> Prior:
 
 
 def _least_noise(design: Design, survey: Survey) -> float:
-    return noise.least_sd(int(np.count_nonzero(design.counts(survey))) - 1, survey.census.rows)
+    features = int(np.count_nonzero(design.counts(survey))) - 1
+    return noise.least_sd(features, survey.census.rows, has_varied=survey.quantity.low[0] < survey.quantity.high[0])
 
 
 def _shape(settings: Settings, batch: Batch | None, earlier: list[Earlier], design: Design, prior: Prior) -> Shape:
@@ -83,7 +92,7 @@ def _shape(settings: Settings, batch: Batch | None, earlier: list[Earlier], desi
             shape = replace(shape.with_history(fit.summary.curvature), earlier_rank=design.size)
     if batch is None and not design.categories and design.size > choice.SMALL:  # no rows say whether they were sparse
         shape = replace(shape, width=len(design.linear.centred) + 1)
-    sweeps = 8 if prior.is_learned else 1 if settings.noise_sd else 4
+    sweeps = 8 if prior.is_searched(design) else 1 if settings.noise_sd else 4
     return replace(shape, sweeps=sweeps, is_quadratic=True)
 
 
@@ -100,11 +109,19 @@ def _from_roots(settings: Settings, batch: Batch | None, earlier: list[Earlier])
     design = settings.design(survey) if earlier else parts[0][1]
     origin = roots.origin_of(survey, design)
     root = reduce(add, (each.transferred(old, design, origin) for _, old, each in parts))
+    plain = design
+    design = plain.with_means(root.gram_times)
+    root = root.transferred(plain, design, origin)
     prior = _prior(settings, design, survey)
     solve = partial(_by_spectrum, settings, root, design, survey, prior)
     if earlier and prior.name != "flat":
         return RegressionFit(survey, design, _FAMILY, root, _later(solve, settings, batch, earlier, design, prior))
-    prior, posterior = solve()
+    try:
+        prior, posterior = solve()
+    except IdentifiabilityError:
+        if batch is None or not batch.may_wait(earlier):
+            raise
+        return RegressionFit(survey, design, _FAMILY, root, solve)
     if batch is not None and is_careful and prior.name == "flat" and not earlier:
         posterior = compensated.polished(batch.blocks, design, posterior)
     return RegressionFit(survey, design, _FAMILY, root, (prior, posterior))
@@ -121,16 +138,20 @@ def _by_spectrum(settings: Settings, root: Root, design: Design, survey: Survey,
 
 
 def _from_expansions(
-    settings: Settings, batch: Batch | None, earlier: list[Earlier], survey: Survey, shape: Shape, prior: Prior
+    settings: Settings,
+    batch: Batch | None,
+    earlier: list[Earlier],
+    survey: Survey,
+    design: Design,
+    shape: Shape,
+    prior: Prior,
 ) -> RegressionFit:
-    design = settings.design(survey)
     solver = choice.solver_for(shape, design, survey, _FAMILY.basis)
     problem = Problem(in_memory([]) if batch is None else batch.blocks, shape, survey, design, _FAMILY, solver)
     start = np.where(design.is_slope, prior.mean, problem.start(prior))
     parts = [problem.expand(start)] if problem.count else []
     for fit, kept in earlier:
-        summary = fit.summary.expansion(fit.design) if isinstance(fit.summary, Root) else fit.summary
-        summary = summary.transferred(fit.design, design) * kept
+        summary = fit.expansion.transferred(fit.design, design) * kept
         parts.append(summary.with_curvature(solver.adopted(summary.curvature)).at(start))
     total = reduce(add, parts)
     problem = problem.on([], 0)

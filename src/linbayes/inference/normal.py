@@ -20,6 +20,9 @@ class Normal:
 
     `sd` and `mean` are each a number, an array, or a mapping by column or by coefficient name.
     A mapping of sds must cover every column; means that it leaves out are zero.
+
+    A category's sd is that of each of its levels. An entry by a coefficient's name, or an array along `coef_names_`,
+    is for the reported difference from the reference level.
     """
 
     sd: PriorValues
@@ -32,6 +35,16 @@ class Normal:
         if not ((sd > 0).all() and np.isfinite(mean).all()):
             raise InputError(f"A normal prior needs positive sds and finite means; got {self!r}.")
         return mean, sd
+
+    def is_by_coefficient(self, names: Sequence[str]) -> Array:
+        """Which of them have a mean or an sd of their own, rather than their column's."""
+        is_own = np.zeros(len(names), bool)
+        for values in self.mean, self.sd:
+            if hasattr(values, "items"):
+                is_own |= np.isin(names, [str(key) for key, _ in values.items()])
+            else:
+                is_own |= np.shape(values) == (len(names),)
+        return is_own
 
     def __eq__(self, other: object) -> bool:
         # NumPy compares mappings too, as objects, though its annotations do not say so.

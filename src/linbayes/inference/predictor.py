@@ -21,7 +21,7 @@ from linbayes.inference.posterior import Posterior
 from linbayes.linalg.products import pairs, unpacked
 from linbayes.solvers.base import Covariance
 from linbayes.solvers.dense import DenseCovariance
-from linbayes.terms.contrasts import Contrasts
+from linbayes.terms.contrasts import Contrasts, Zero
 from linbayes.terms.design import Design, Rows
 
 _SKEWED_SD = 0.35  # of η. Its skewness is at most about its sd, so below this a 95% bound moves by under 0.06
@@ -59,16 +59,20 @@ class Predictor:
     def unseen_variances(self) -> Array:
         """For each category, how far an unseen level may lie from the average one.
 
-        That is the spread of the known levels, and as much again as the least known of them is uncertain.
+        That is the spread of the known levels, and as much again as they are uncertain: on average in a group, whose
+        levels are drawn alike, and otherwise the least known of them.
         """
         design = self.design
         result = np.zeros(len(design.categories))
         if design.categories:
-            variances = self.posterior.covariance.variances(Contrasts.centred(design, design.levels)).sum(axis=0)
-            for index, levels in enumerate(design.levels):
-                if (count := levels.stop - levels.start) > 1:
-                    doubt = variances[levels].max() / self.dimension * (count / (count - 1)) ** 2
-                    result[index] = self.coef[:, levels].var(axis=1, ddof=1).mean() + doubt
+            contrasts = Contrasts(design, [Zero(levels) for levels in design.levels], has_means=True)
+            means = contrasts(self.posterior.mean.reshape(self.dimension, -1))
+            variances = self.posterior.covariance.variances(contrasts).sum(axis=0) / self.dimension
+            for index, (term, levels) in enumerate(zip(design.categories, design.levels, strict=True)):
+                if term.size > 1:
+                    bessel = term.size / (term.size - 1)
+                    doubt = variances[levels].mean() if term.is_group else variances[levels].max() * bessel
+                    result[index] = bessel * ((means[:, levels] ** 2).mean() + doubt)
         return result
 
     @cached_property
@@ -76,7 +80,7 @@ class Predictor:
         """Two classes' probabilities for a few rows of plain numbers, with no Python in between."""
         design = self.design
         covariance = self.posterior.covariance
-        is_plain = design.size == design.schema.width + 1 and not design.schema.kinds and not design.has_baselines
+        is_plain = design.size == design.schema.width + 1 and not design.schema.kinds and not design.is_flat
         if not is_plain or self.dimension > 1 or self.uses_cloud or not isinstance(covariance, DenseCovariance):
             return None
         from linbayes.families.sigmoid import of_few_rows

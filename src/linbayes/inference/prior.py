@@ -10,30 +10,49 @@ import numpy as np
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
 from linbayes.data.moments import Survey
+from linbayes.families.base import Family
 from linbayes.inference.normal import Normal
-from linbayes.terms.contrasts import Contrasts, baselines
+from linbayes.terms.contrasts import Contrasts
 from linbayes.terms.design import Design
 
 WEAK = 2.5
 HELD = 1e-100  # the sd of a coefficient that is held at zero
-_PLENTIFUL = 20  # rows a coefficient, from which "auto" is "weak"
+LEARNED = ("auto", "evidence", "ard")
 _NAMED = ("auto", "weak", "evidence", "ard")
 _WEAK_INTERCEPT = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Hyperprior:
+    """The slopes share a scale that is log-normal about `usual`, and no less than `least`. Each group's sd is
+    exponential, with mean `unit`.
+    """
+
+    is_shared: Array  # by feature
+    usual: float
+    least: float
+    unit: float
 
 
 @dataclass(frozen=True, eq=False)
 class Prior:
     """Independent normals by feature, the same for every predictor. An infinite sd is flat."""
 
-    name: str  # flat, normal, weak, evidence or ard
+    name: str  # flat, normal, or as the user named it
     mean: Array
     sd: Array
     dimension: int = 1
     scale: float = WEAK  # of a named prior, per typical step
+    hyperprior: Hyperprior | None = None  # while it is being learned
 
     @property
     def is_learned(self) -> bool:
-        return self.name in ("evidence", "ard")
+        return self.name in LEARNED
+
+    def is_searched(self, design: Design) -> bool:
+        """Whether learning it is likely to take several steps."""
+        is_at_floor = self.hyperprior is not None and self.scale == self.hyperprior.least
+        return self.is_learned and (bool(design.groups) or not is_at_floor)
 
     @cached_property
     def precision(self) -> Array:
@@ -74,27 +93,62 @@ def check_prior(prior: object) -> None:
 
 
 def resolve(
-    prior: Normal | str | None, design: Design, steps: Array, events: float, dimension: int = 1, unit: float = 1.0
+    prior: Normal | str | None, design: Design, survey: Survey, family: Family, unit: float, is_fading: bool
 ) -> Prior:
-    """`steps` is from `typical_steps`, `events` counts the informative rows, and `unit` is a linear predictor's."""
+    """`unit` is a linear predictor's. A prior that is to be learned is at the start of its search."""
     mean = np.zeros(design.size)
     if prior is None:
         name = "flat"
         sd = np.full(design.size, np.inf)
-        sd[baselines(design)] = HELD
+        sd[Contrasts.reported(design).references] = HELD
     elif isinstance(prior, Normal):
         name = "normal"
         mean, sd = _normal(prior, design)
-        mean *= dimension == 1  # softmax cannot see what all classes share
+        mean *= family.dimension == 1  # softmax cannot see what all classes share
     else:
-        name = prior if prior != "auto" else "weak" if events >= _PLENTIFUL * (design.size - 1) else "evidence"
-        sd = np.where(steps > 0, WEAK * unit / np.where(steps > 0, steps, 1), HELD)
-        if len(odd := np.flatnonzero((steps > 0) & ~((sd > 1e-90) & (sd < 1e130)))):
-            raise InputError(f"The units of {design.names[odd[0]]!r} or of the target are too extreme. Rescale it.")
-        for term, levels in zip(design.categories, design.levels, strict=True):
-            sd[levels] *= term.prior_scale
+        name = prior
+        sd = _weak(design, typical_steps(design, survey, is_fading), unit)
     sd[design.constant] = np.inf if design.intercept.is_fitted else HELD
-    return Prior(name, mean, sd, dimension)
+    resolved = Prior(name, mean, sd, family.dimension)
+    return _to_learn(resolved, design, survey, family, unit) if resolved.is_learned else resolved
+
+
+def _weak(design: Design, steps: Array, unit: float) -> Array:
+    sd = np.where(steps > 0, WEAK * unit / np.where(steps > 0, steps, 1), HELD)
+    if len(odd := np.flatnonzero((steps > 0) & ~((sd > 1e-90) & (sd < 1e130)))):
+        raise InputError(f"The units of {design.names[odd[0]]!r} or of the target are too extreme. Rescale it.")
+    for term, levels in zip(design.categories, design.levels, strict=True):
+        sd[levels] *= term.prior_scale
+    return sd
+
+
+def _to_learn(weak: Prior, design: Design, survey: Survey, family: Family, unit: float) -> Prior:
+    is_shared = (weak.sd > HELD) & design.is_slope
+    for _, levels in design.groups:
+        is_shared[levels] = False
+    # A row of many cells would have too wide a linear predictor under a scale of 1.
+    columns = survey.columns
+    shares = columns.nonzero / np.maximum(columns.weight, 1e-300)
+    cells = np.where(shares < 0.5, shares, 1).sum() + len(design.categories)
+    widest = family.usual_eta / max(float(cells), 1) ** 0.5
+    least = _least_scale(design, is_shared, survey, family) if weak.name == "auto" else 0.0
+    scale = max(min(1.0, 0.4 * widest), least)  # modes under wider priors are slow to find
+    sd = np.where(is_shared, weak.sd * (scale / WEAK), weak.sd)
+    for _, levels in design.groups:
+        sd[levels] = unit / 2
+    return replace(weak, sd=sd, scale=scale, hyperprior=Hyperprior(is_shared, min(1.0, widest), least, unit))
+
+
+def _least_scale(design: Design, is_shared: Array, survey: Survey, family: Family) -> float:
+    """A learned scale is pulled down by idle columns, and takes a real effect with it. So it is kept at several
+    standard errors, where it shrinks no slope by much, and rises to the weak prior's as rows are added.
+
+    That gives way to nothing at two rows a slope, below which only shrinkage can predict at all.
+    """
+    slopes = max(int(is_shared[design.fixed].sum()) - len(design.categories) + len(design.groups), 1)
+    levels = max((term.size for term, _ in design.groups), default=0)
+    rows = family.informative_rows(survey) * (1 - levels / survey.census.weight)  # those left within the groups
+    return min(4 * (max(rows / slopes - 2, 0) / slopes) ** 0.5, WEAK)
 
 
 def typical_steps(design: Design, survey: Survey, is_fading: bool = False) -> Array:
@@ -107,6 +161,9 @@ def typical_steps(design: Design, survey: Survey, is_fading: bool = False) -> Ar
 
 
 def _normal(prior: Normal, design: Design) -> tuple[Array, Array]:
+    """A value for a whole category is each level's, so that the choice of reference does not matter. Where any is for
+    one reported difference, the reference is held at zero instead.
+    """
     mean = np.zeros(design.size)
     sd = np.ones(design.size)
     if np.isscalar(prior.sd) and np.isscalar(prior.mean):  # spares naming each of a million columns
@@ -114,7 +171,23 @@ def _normal(prior: Normal, design: Design) -> tuple[Array, Array]:
     else:
         contrasts = Contrasts.reported(design)
         slopes = contrasts.order[:-1]
+        names = contrasts.names[:-1]
         columns = [design.schema.name(at) for at in design.column_of[slopes]]
-        mean[slopes], sd[slopes] = prior.resolve(contrasts.names[:-1], columns)
+        mean[slopes], sd[slopes] = prior.resolve(names, columns)
+        is_own = np.zeros(design.size, bool)
+        is_own[slopes] = prior.is_by_coefficient(names)
+        for levels, reference in contrasts.zeros:
+            if others := [at for at in range(levels.start, levels.stop) if at != reference]:
+                _check_mean(prior, design.schema.name(design.column_of[others[0]]), design.names[others[0]])
+                mean[reference] = 0 if is_own[levels].any() else mean[others[0]]
+                sd[reference] = HELD if is_own[levels].any() else sd[others[0]]
     mean[len(design.linear.centre) : design.constant + 1] = 0  # indicators of missing cells have no units
     return mean, np.maximum(sd, HELD)
+
+
+def _check_mean(prior: Normal, category: str, example: str) -> None:
+    if hasattr(prior.mean, "items") and any(key == category and mean for key, mean in prior.mean.items()):
+        raise InputError(
+            f"The prior gives the category {category!r} a mean, which moves all its levels alike and so has no effect. "
+            f"Give it to a difference from the reference level, such as {example!r}."
+        )

@@ -21,7 +21,7 @@ Rule = Literal["estimate", "sigmoid", "independent", "joint", "draws"]
 
 def rule_of(predictor: Predictor) -> Rule:
     """How to average over the Gaussian. Under a flat prior, probabilities are those at the estimate, as in R."""
-    if predictor.design.has_baselines:
+    if predictor.design.is_flat:
         return "estimate"
     if predictor.dimension == 1:
         return "sigmoid"

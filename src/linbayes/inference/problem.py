@@ -16,6 +16,7 @@ from linbayes.data.source import Source, in_memory
 from linbayes.families.base import Family
 from linbayes.inference.expansion import Expansion
 from linbayes.inference.prior import HELD, Prior
+from linbayes.inference.surrogate import Surrogate
 from linbayes.solvers.base import Solver
 from linbayes.solvers.choice import Shape
 from linbayes.solvers.curvature import Local, RowSum, first_order, summed
@@ -37,7 +38,7 @@ class Problem:
     design: Design
     family: Family
     solver: Solver
-    history: Expansion | None = None
+    history: Expansion | Surrogate | None = None
 
     @property
     def count(self) -> int:
@@ -79,7 +80,7 @@ class Problem:
         return total**0.5
 
     def local(self, coef: Array) -> Callable[[Rows], Local]:
-        return partial(_local, self.family, coef.reshape(self.family.dimension, -1))
+        return local_losses(self.family, coef)
 
     def first_order(self, coef: Array) -> tuple[float, Array]:
         """The loss and its gradient, in one pass."""
@@ -92,7 +93,7 @@ class Problem:
     def expand(self, coef: Array) -> Expansion:
         """The same with the curvature."""
         own = self.total(self.rows, self.local(coef), coef)
-        return own if self.history is None else own + self.history
+        return own if self.history is None else own + self.history.at(coef)
 
     def total(self, source: Source, local: Callable[[Any], Local], point: Array) -> Expansion:
         """The sum of a source's `local` losses, in the form that the solver wants."""
@@ -102,6 +103,10 @@ class Problem:
     def diagonal(self, coef: Array) -> Array:
         """Of the rows' own curvature: (classes or 1, features)."""
         return RowSum(self.rows.map(self.local(coef)), self.family.dimension).diagonal(self.family.basis)
+
+
+def local_losses(family: Family, coef: Array) -> Callable[[Rows], Local]:
+    return partial(_local, family, coef.reshape(family.dimension, -1))
 
 
 def _first_order(family: Family, coef: Array, rows: Rows) -> tuple[float, Array]:

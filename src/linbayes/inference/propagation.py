@@ -18,6 +18,7 @@ from linbayes.inference.expansion import Approximation, Expansion
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
 from linbayes.inference.sites import Marginals, Sites
+from linbayes.inference.surrogate import Surrogate
 from linbayes.linalg.features import Features
 from linbayes.linalg.products import pair_index
 from linbayes.solvers.base import SiteVariances
@@ -36,7 +37,7 @@ _MOST_SWEEPS = 80
 class Propagated:
     approximation: Approximation
     sites: Source | None  # of the rows that were iterated on
-    others: Expansion | None = None  # the other rows' summary
+    others: Expansion | Surrogate | None = None  # the other rows' summary
     rows: int = 0
     residual: float = 0.0
     calibration: float = 1.0
@@ -107,7 +108,7 @@ def _iterate(problem: Problem, prior: Prior, state: Propagated, rough: bool) -> 
             state = replace(state, calibration=now.factorisation.calibration(old, partial(_local, problem.design)))
         sites = old.map(partial(_step, problem.design, marginals_of(problem, state), damping)).keep()
         total = problem.total(sites, partial(_local, problem.design), now.mean)
-        trial, change = _try(problem, prior, total if state.others is None else total + state.others, now)
+        trial, change = _try(problem, prior, total if state.others is None else total + state.others.at(now.mean), now)
         if trial is None:
             damping /= 3
             continue

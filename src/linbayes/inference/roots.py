@@ -57,6 +57,10 @@ class Root:
         features = (old.transfer_to(new) @ self.matrix[:, :-1].T).T
         return Root(np.column_stack([features, target]), origin)
 
+    def gram_times(self, vectors: Array) -> Array:
+        """Of the features alone."""
+        return vectors @ self.matrix[:, :-1].T @ self.matrix[:, :-1]
+
     @property
     def is_short(self) -> bool:
         return 2 * len(self.matrix) < self.matrix.shape[1]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from linbayes.inference import mode, propagation, refinement
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion
@@ -24,6 +26,7 @@ class Search:
         self.inference = inference
         self.tolerance = mode.EXACT
         self.expansion: Expansion | None = None
+        self.exact: tuple[Prior, Approximation] | None = None
         self.propagated: Propagated | None = None
 
     def moments(self, hyperparameters: Hyperparameters) -> Moments:
@@ -41,7 +44,8 @@ class Search:
         if self.propagated is not None:
             self.propagated = propagation.resumed(self.problem, prior, self.propagated, rough=True)
             return self.propagated.approximation
-        laplace = self._laplace(prior, rough=True)
+        # A search that starts at the scale's floor mostly ends there, so its first mode had better be the last.
+        laplace = self._laplace(prior, rough=self.expansion is not None or prior.is_searched(self.problem.design))
         if self.inference == "laplace" or not refinement.tunes_by_sites(self.problem, prior, laplace):
             return laplace
         self.propagated = propagation.propagate(self.problem, prior, laplace, 0.0, rough=True)
@@ -69,6 +73,8 @@ class Search:
 
     def _laplace(self, prior: Prior, rough: bool) -> Approximation:
         problem = self.problem
+        if self.exact is not None and np.allclose(prior.sd, self.exact[0].sd, rtol=1e-12, atol=0):
+            return self.exact[1]
         if self.expansion is None:
             start, self.tolerance = mode.approach(problem, prior, rough)
         else:
@@ -77,4 +83,6 @@ class Search:
                 return guide
             start = mode.follow(problem, prior, guide, mode.ROUGH if rough else self.tolerance)
         self.expansion = mode.find_mode(problem, prior, start, mode.ROUGH if rough else self.tolerance)
-        return self.expansion.times(prior, problem.solver)
+        laplace = self.expansion.times(prior, problem.solver)
+        self.exact = None if rough else (prior, laplace)
+        return laplace

@@ -13,8 +13,10 @@ from linbayes.core.typing import Data
 from linbayes.data.moments import Survey
 from linbayes.data.weighting import Weighting
 from linbayes.families.base import Family
-from linbayes.inference.fit import RegressionFit, Settings, fit_generalised
+from linbayes.inference.fit import RegressionFit, Settings
+from linbayes.inference.generalised import fit_generalised
 from linbayes.inference.normal import Normal
+from linbayes.inference.relative import fit_weighted
 from linbayes.models.regression import Regression
 
 
@@ -51,8 +53,8 @@ class Generalised(Regression):
         with serial_blas():
             batch, earlier = self._read(is_update, X, y, weighting, classes, offset)
             settings = Settings(self.prior, bool(self.fit_intercept), self.forgetting, self.inference)
-            fit = fit_generalised(settings, partial(self._family, last), batch, earlier)
-        if wrong := fit.posterior.diagnostics.misclassified:
+            fit = fit_weighted(partial(fit_generalised, partial(self._family, last)), settings, batch, earlier)
+        if fit.is_solved and (wrong := fit.posterior.diagnostics.misclassified):
             warn(
                 "The classes are so well separated, under so vague a prior, that Laplace's approximation favours the "
                 f'wrong class in {wrong:.1%} of the rows tried. coef_ is right. To predict, use inference="auto".'

@@ -20,6 +20,7 @@ from linbayes.families.noise import Noise
 from linbayes.inference.fit import Settings
 from linbayes.inference.linear import fit_linear
 from linbayes.inference.normal import Normal
+from linbayes.inference.relative import fit_weighted
 from linbayes.models.deciding import QuantityDecisions
 from linbayes.models.regression import Regression
 
@@ -85,7 +86,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         merged = clone(self)
         earlier = [(ours, self._kept_after(theirs.survey.census)), (theirs, 1.0)]
         with serial_blas():
-            merged._state = fit_linear(self._settings(), None, earlier)
+            merged._state = fit_weighted(fit_linear, self._settings(), None, earlier)
         return merged
 
     @property
@@ -149,5 +150,5 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     def _learn(self, is_update: bool, X: Data, y: Data, weighting: Weighting) -> Self:
         with serial_blas():
             batch, earlier = self._read(is_update, X, y, weighting)
-            self._state = fit_linear(self._settings(), batch, [earlier] if earlier else [])
+            self._state = fit_weighted(fit_linear, self._settings(), batch, earlier)
         return self

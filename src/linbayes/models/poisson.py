@@ -79,7 +79,7 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
 
     def _predict_block(self, block: Block) -> Array:
         predictor = self.state_.predictor
-        if predictor.design.has_baselines:
+        if predictor.design.is_flat:
             return poisson.rate(predictor.mean(block)[0])
         return poisson.expected_count(*predictor.marginal(block))
 

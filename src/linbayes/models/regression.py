@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -19,13 +18,14 @@ from linbayes.data.census import Census
 from linbayes.data.inputs import for_training
 from linbayes.data.reading import Reader
 from linbayes.data.targets import read_quantities
-from linbayes.data.weighting import Weighting, reweighted
+from linbayes.data.weighting import Weighting, WeightSums
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.fit import Batch, Earlier, RegressionFit
 from linbayes.inference.normal import Normal
 from linbayes.inference.prior import check_prior, typical_steps
 from linbayes.models import regression_file, wording
 from linbayes.models.base import Estimator
+from linbayes.models.coefficient_table import coefficient_table
 from linbayes.models.explanation import long_frame
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Regression(Estimator[RegressionFit]):
 
     @property
     def coef_(self) -> Array:
-        """The posterior means of the slopes, in the columns' own units."""
+        """The posterior means of the slopes, in the columns' own units. A level's is against `references_`."""
         self._refuse_selectors(lambda: self.coef_names_)
         return self._slopes(self.state_.coefficients.mean)
 
@@ -68,6 +68,11 @@ class Regression(Estimator[RegressionFit]):
         """The column that each coefficient comes from."""
         fit = self.state_
         return [fit.schema.name(at) for at in fit.design.column_of[fit.contrasts.order[:-1]]]
+
+    @property
+    def references_(self) -> dict[str, str]:
+        """For each category whose coefficients are differences from one level, that level's name, by column."""
+        return wording.references(self.state_)
 
     @property
     def coef_scale_(self) -> Array:
@@ -136,32 +141,19 @@ class Regression(Estimator[RegressionFit]):
     def summary(self, level: float = 0.95) -> SummaryTable:
         """The coefficients with their intervals, the prior, the method and the evidence."""
         fit = self.state_
-        coefficients = fit.coefficients
         census = fit.survey.census
-        predictors = len(fit.family.basis)
-        shown = slice(None if fit.design.intercept.is_fitted else -1)
-        names = fit.contrasts.names[shown]
-        mean, sd, lower, upper = (
-            a[:, shown].ravel() for a in (coefficients.mean, coefficients.sd, *coefficients.interval(level))
-        )
-        table: dict[str, Any] = {"term": names * predictors, "mean": mean, "sd": sd}
-        if predictors > 1 and fit.schema.classes is not None:
-            table = {"class": [str(label) for label in fit.schema.classes for _ in names]} | table
-        table |= {f"{50 * (1 - level):g}%": lower, f"{50 * (1 + level):g}%": upper}
-        if self._ratio:
-            is_slope = np.tile(np.arange(len(names)) < len(self.coef_names_), predictors)
-            with np.errstate(over="ignore"):
-                ratios = np.where(is_slope, np.exp([mean, lower, upper]), np.nan)
-            table |= dict(zip((self._ratio, "from", "to"), ratios, strict=True))
+        is_counted = census.weight != census.rows and fit.sandwich is None
         facts = {
-            "Rows": f"{census.rows:,}" + (f", weighing {census.weight:,.6g}" if census.weight != census.rows else ""),
+            "Rows": f"{census.rows:,}" + (f", weighing {census.weight:,.6g}" if is_counted else ""),
             **self._left_out_fact(),
             **self._facts(),
+            **wording.of_levels(fit),
             "Prior": wording.of_prior(fit.prior),
             **wording.of_method(fit.posterior),
             "Log evidence": f"{fit.posterior.log_evidence:.2f}",
         }
-        return SummaryTable(self._title + (f" of {fit.schema.target}" if fit.schema.target else ""), facts, table)
+        title = self._title + (f" of {fit.schema.target}" if fit.schema.target else "")
+        return SummaryTable(title, facts, *coefficient_table(fit, level, self._ratio))
 
     def rare_terms(self, rows: int) -> set[str]:
         """The names of the coefficients of levels that training had in fewer rows than that."""
@@ -204,7 +196,7 @@ class Regression(Estimator[RegressionFit]):
 
     def _read(
         self, is_update: bool, X: Data, y: Data, weighting: Weighting, classes: Data = None, offset: Data = None
-    ) -> tuple[Batch, Earlier | None]:
+    ) -> tuple[Batch, list[Earlier]]:
         """The new rows, and the fit that they update."""
         last = self._state if is_update else None
         check_prior(self.prior)
@@ -215,16 +207,15 @@ class Regression(Estimator[RegressionFit]):
         options |= {"offset": offset, "weight_role": weighting.role}
         reader = Reader(type(self).__name__, hasattr(self, "predict_proba"), last.schema if last else None, **options)
         blocks, census = for_training(reader, X, y, weighting.values, classes, self.forgetting)
-        if weighting.relative is not None:
-            factor = census.rows / census.weight
-            blocks, census = blocks.map(partial(reweighted, factor)), census * factor
+        if weighting.counts is not None and self.forgetting == 1:
+            blocks.fold(WeightSums.of).warn_unless_counts()
         if census.unlabelled:
             raise InputError(
                 f"The target is missing (NaN) in {census.unlabelled:,} of {census.rows:,} rows. "
                 "Remove those rows, or fill them in."
             )
-        batch = Batch(blocks, census, has_offset=offset is not None, names_classes=classes is not None)
-        return batch, None if last is None else (last, self._kept_after(census))
+        batch = Batch(blocks, census, offset is not None, is_update, is_relative=weighting.relative is not None)
+        return batch, [] if last is None else [(last, self._kept_after(census))]
 
     def _kept_after(self, batch: Census) -> float:
         """λⁿ, from the batch's faded weight (1 − λⁿ) / (1 − λ)."""

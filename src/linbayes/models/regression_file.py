@@ -3,7 +3,7 @@
 Compiled loops check no bounds, so every array that comes from a file has its type and shape checked here.
 """
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from linbayes.families.categorical import Categorical
 from linbayes.families.gaussian import Gaussian
 from linbayes.families.noise import Noise
 from linbayes.families.poisson import Poisson
+from linbayes.inference.class_moments import ClassMoments
 from linbayes.inference.cloud import Cloud
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Expansion
@@ -25,6 +26,7 @@ from linbayes.inference.fit import RegressionFit
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import Prior
 from linbayes.inference.roots import Root
+from linbayes.inference.sandwich import Sandwich
 from linbayes.linalg.features import Features
 from linbayes.solvers.base import Covariance
 from linbayes.solvers.block import BlockCovariance
@@ -34,6 +36,7 @@ from linbayes.solvers.gram import Gram
 from linbayes.solvers.low_rank import IndependentCovariance, LowRankCovariance
 from linbayes.terms.category import Category
 from linbayes.terms.design import Design
+from linbayes.terms.group_means import GroupMeans
 from linbayes.terms.intercept import Intercept
 from linbayes.terms.linear import Linear
 
@@ -56,7 +59,11 @@ def saved(fit: RegressionFit) -> Fields:
         "terms": [
             {"kind": "linear"} | _picked(design.linear, ("centre", "fill", "indicated")),
             {"kind": "intercept", "is_fitted": design.intercept.is_fitted},
-            *({"kind": "category"} | _picked(term, ("column", "frequencies")) for term in design.categories),
+            *(
+                {"kind": "category"} | _picked(term, ("column", "frequencies", "reference"))
+                for term in design.categories
+            ),
+            *({"kind": "group_means"} | _picked(term, ("column", "by_level", "from_row")) for term in design.means),
         ],
         "prior": _picked(prior, ("name", "scale"))
         | {name: getattr(prior, name) if is_reusable else np.zeros(0) for name in ("mean", "sd")},
@@ -68,6 +75,8 @@ def saved(fit: RegressionFit) -> Fields:
             "cloud": posterior.cloud and _picked(posterior.cloud, _CLOUD),
         },
         "summary": _saved_summary(fit.summary),
+        "class_moments": fit.class_moments and _saved_moments(fit.class_moments),
+        "sandwich": fit.sandwich and _picked(fit.sandwich, ("unit", "features", "meat")),
     }
 
 
@@ -82,14 +91,18 @@ def loaded(fields: Fields) -> RegressionFit:
         family.dimension,
         float(given["scale"]),
     )
-    design = _design(fields["terms"], survey, has_baselines=prior.name == "flat")
+    design = _design(fields["terms"], survey, is_flat=prior.name == "flat")
     posterior = _posterior(fields["posterior"], family, design)
     summary = _summary(fields["summary"], family.dimension, design.size)
-    return RegressionFit(survey, design, family, summary, (prior, posterior), bool(fields["has_offset"]))
+    moments = fields["class_moments"] and _moments(fields["class_moments"], family.dimension, design.size)
+    sandwich = fields["sandwich"] and _sandwich(fields["sandwich"], family.dimension, design.size)
+    has_offset = bool(fields["has_offset"])
+    return RegressionFit(survey, design, family, summary, (prior, posterior), has_offset, moments, sandwich)
 
 
-def _design(terms: list[Fields], survey: Survey, has_baselines: bool) -> Design:
-    linear, intercept, *categories = terms
+def _design(terms: list[Fields], survey: Survey, is_flat: bool) -> Design:
+    linear, intercept, *others = terms
+    categories = [term for term in others if term["kind"] == "category"]
     schema = survey.census.schema
     numbers = len(schema.number_at)
     indicated = np.arange(numbers)[linear["indicated"]]
@@ -97,13 +110,21 @@ def _design(terms: list[Fields], survey: Survey, has_baselines: bool) -> Design:
         schema,
         Linear(_array(linear["centre"], numbers), _array(linear["fill"], numbers), indicated),
         Intercept(bool(intercept["is_fitted"])),
-        tuple(Category(term["column"], _array(term["frequencies"], None)) for term in categories),
-        has_baselines,
+        tuple(Category(term["column"], _array(term["frequencies"], None), term["reference"]) for term in categories),
+        is_flat,
     )
     extra = {term.size - len(schema.levels[term.column]) for term in design.categories}
     if [term.column for term in design.categories] != schema.category_at or extra - {0, 1}:
         raise InputError("the terms do not match the columns")
-    return design
+    if not all(term.reference is None or term.reference in range(term.size) for term in design.categories):
+        raise InputError("a reference is not one of its category's levels")
+    return replace(design, means=tuple(_group_means(term, design) for term in others[len(categories) :]))
+
+
+def _group_means(fields: Fields, design: Design) -> GroupMeans:
+    levels = design.levels_of[fields["column"]]
+    by_level = _array(fields["by_level"], None, levels.stop - levels.start)
+    return GroupMeans(fields["column"], by_level, _array(fields["from_row"], len(by_level), len(design.fixed)))
 
 
 def _posterior(fields: Fields, family: Family, design: Design) -> Posterior:
@@ -191,6 +212,30 @@ def _summary(fields: Fields, dimension: int, size: int) -> Expansion | Root:
         parts.append(Gram(_matrix(part["matrix"], side, side), dimension, basis, classes))
     point = _array(fields["point"], dimension * size)
     return Expansion(point, float(fields["value"]), _array(fields["gradient"], len(point)), Curvature(tuple(parts)))
+
+
+def _saved_moments(moments: ClassMoments) -> Fields:
+    return {
+        "grams": [_saved_matrix(gram.matrix) for gram in moments.grams],
+        "shares": moments.shares,
+        "anchor": moments.anchor and _saved_summary(moments.anchor),
+    }
+
+
+def _moments(fields: Fields, dimension: int, size: int) -> ClassMoments:
+    anchor = fields["anchor"] and _summary(fields["anchor"], dimension, size)
+    if len(fields["grams"]) != dimension + 1 or not isinstance(anchor, Expansion | None):
+        raise InputError("the moments do not match the classes")
+    grams = tuple(Gram(_matrix(each, size, size)) for each in fields["grams"])
+    return ClassMoments(grams, _array(fields["shares"], dimension + 2), anchor)
+
+
+def _sandwich(fields: Fields, dimension: int, size: int) -> Sandwich:
+    features = np.arange(size)[fields["features"]]
+    side = dimension * len(features)
+    return Sandwich(
+        float(fields["unit"]), features, None if fields["meat"] is None else _array(fields["meat"], side, side)
+    )
 
 
 def _saved_matrix(matrix: "Matrix | None") -> Array | Fields | None:

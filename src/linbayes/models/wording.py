@@ -1,5 +1,6 @@
 """A regression's prior and diagnostics in words, for `summary()`."""
 
+from linbayes.inference.fit import RegressionFit
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import WEAK, Prior
 
@@ -10,12 +11,39 @@ _SOLVERS = {
     "iterative": "iterative",
     "diagonal": "diagonal, as release 0.2.0 fitted it. Its sds may be far too small, so fit again",
 }
+_SANDWICHES = {
+    "rows": "relative, with sandwich intervals",
+    "clusters": "relative, with sandwich intervals clustered by the largest group",
+    "none": "relative. There are too many coefficients for a sandwich, so the intervals are the model's own",
+}
+_MOST_NAMED = 12
+
+
+def references(fit: RegressionFit) -> dict[str, str]:
+    design = fit.design
+    names = (design.schema.name(design.column_of[feature]) for feature in fit.contrasts.references)
+    return dict(zip(names, (design.names[feature] for feature in fit.contrasts.references), strict=True))
+
+
+def of_levels(fit: RegressionFit) -> dict[str, str]:
+    facts = {}
+    if named := list(references(fit).values()):
+        more = len(named) - _MOST_NAMED
+        facts["Reference levels"] = ", ".join(named[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
+    for index, term in enumerate(fit.design.categories):
+        if term.is_group:
+            sd = fit.predictor.unseen_variances[index] ** 0.5
+            facts[f"Group {fit.schema.name(term.column)}"] = (
+                f"{term.size:,} levels, with sd {sd:.3g} about their average"
+            )
+    return facts
 
 
 def of_prior(prior: Prior) -> str:
     return {
         "flat": "flat (maximum likelihood)",
         "normal": "normal, as given",
+        "auto": f"auto, sd {prior.scale:.3g} per typical step of each column",
         "weak": f"weak, sd {WEAK} per typical step of each column",
         "evidence": f"evidence, sd {prior.scale:.3g} per typical step of each column",
         "ard": f"ard, a scale for each column around {prior.scale:.3g} per typical step",
@@ -29,7 +57,8 @@ def of_method(posterior: Posterior) -> dict[str, str]:
         solver += ". The sds are too small, by an unknown factor: the prior is too vague for them to be estimated"
     elif diagnostics.sd_error is not None:
         solver += f". The sds are estimates, with a typical error of {max(diagnostics.sd_error, 0.001):.1%}"
-    return {"Method": _rung(posterior), "Solver": solver}
+    weights = {"Weights": _SANDWICHES[diagnostics.sandwich]} if diagnostics.sandwich else {}
+    return {"Method": _rung(posterior), "Solver": solver} | weights
 
 
 def _rung(posterior: Posterior) -> str:

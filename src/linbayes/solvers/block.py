@@ -84,16 +84,7 @@ class BlockCovariance(Covariance):
         return self.core.of_rows(core) + 2 * shared + self.diagonal[0, own]
 
     def variances(self, contrasts: Contrasts) -> Array:
-        """Each contrast but the constant's is a feature less its category's average, so a few products suffice."""
-        variances = self.diagonal[0].copy()
-        for levels in contrasts.balanced:
-            average = np.zeros((1, self.size))
-            average[0, levels] = 1 / (levels.stop - levels.start)
-            [with_average] = self.times(average)
-            variances[levels] += with_average[levels].mean() - 2 * with_average[levels]
-        constant = contrasts.transposed(1.0 * (contrasts.order == contrasts.design.constant))
-        variances[contrasts.design.constant] = constant @ self.times(constant[None])[0]
-        return np.maximum(variances[None, contrasts.order], 0)
+        return contrasts.variances(self.diagonal[0], self.times)[None]
 
     def extended(self, mixtures: Sparse) -> BlockCovariance:
         of_levels = mixtures[:, self.is_level]

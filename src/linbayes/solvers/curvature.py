@@ -77,7 +77,7 @@ class RowSum:
         return RowSum(self.rows.map(lambda local: replace(local, weights=local.weights.averaged())), 1, self.factor)
 
     def explicit(self, form: Form) -> Matrix:
-        return self.factor * _finished(self.rows.fold(lambda local: _hessian(local, form)))
+        return self.factor * finished(self.rows.fold(lambda local: _hessian(local, form)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +151,7 @@ def summed(
         return *part.first_order(), _hessian(part, form)
 
     value, gradient, hessian = source.fold(of_block)
-    return value, gradient, Curvature((Gram(_finished(hessian), dimension),))
+    return value, gradient, Curvature((Gram(finished(hessian), dimension),))
 
 
 def _hessian(local: Local, form: Form) -> Array | BorderedGram:
@@ -160,5 +160,5 @@ def _hessian(local: Local, form: Form) -> Array | BorderedGram:
     return BorderedGram.of(local.features, to_host(local.weights.values)[0])
 
 
-def _finished(hessian: Array | BorderedGram) -> Array | sparse.csr_array:
+def finished(hessian: Array | BorderedGram) -> Array | sparse.csr_array:
     return hessian if isinstance(hessian, np.ndarray) else hessian.assembled()

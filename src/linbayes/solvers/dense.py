@@ -137,7 +137,7 @@ class DenseFactorisation(Factorisation):
         return self.inverse.site_variances
 
     def centred_sd(self, contrasts: Contrasts) -> Array:
-        if not contrasts.balanced:
+        if not contrasts.zeros:
             return self.scale
         columns = self.inverse.factor.T.reshape(self.inverse.rank, self.inverse.dimension, -1)
         return np.linalg.norm(contrasts(columns), axis=0)

@@ -36,6 +36,7 @@ _TAGS = {
 }
 _ADDED: dict[str, Fields] = {
     "Schema": {"orders": {}, "spans": {}, "conventions": {}, "left_out": {}, "companions": {}},
+    "Census": {"is_sparse": False},
     "GenerativeFit": {"ranges": None},
 }
 _PARTS_OF_A_REGRESSION = {
@@ -80,17 +81,40 @@ def _regression(fit: Fields) -> Fields:
         {"kind": "linear"} | {name: design[name] for name in ("centre", "fill", "indicated")},
         {"kind": "intercept", "is_fitted": design["intercept"]},
     ]
-    for column, frequencies in zip(design["schema"].category_at, design["shares"], strict=True):
-        terms.append({"kind": "category", "column": column, "frequencies": frequencies})
+    prior = _prior(fit["prior"])
+    schema = design["schema"]
+    for column, frequencies in zip(schema.category_at, design["shares"], strict=True):
+        is_group = prior["name"] in ("evidence", "ard") and len(schema.levels[column]) > 10
+        reference = None if is_group else 0
+        terms.append({"kind": "category", "column": column, "frequencies": frequencies, "reference": reference})
+    if posterior["skewness"] is not None:
+        posterior = posterior | {"skewness": _against_references(posterior["skewness"], schema, terms)}
     return {
         "family": family,
         "has_offset": fit["has_offset"],
         "statistics": fit["survey"],
         "terms": terms,
-        "prior": _prior(fit["prior"]),
+        "prior": prior,
         "posterior": _posterior(posterior, dimension),
         "summary": _summary(fit["likelihood"]),
+        "class_moments": None,
+        "sandwich": None,
     }
+
+
+def _against_references(skewness: Array, schema: Any, terms: list[Fields]) -> Array:
+    """Every level was listed, against the average. A difference gets half the difference of the two skewnesses, which
+    is exact for two levels.
+    """
+    linear, intercept, *categories = terms
+    of_levels = ([term["column"]] * len(term["frequencies"]) for term in categories)
+    columns = np.sort(np.concatenate([schema.number_at, schema.number_at[linear["indicated"]], *of_levels]))
+    compared = [term["column"] for term in categories if term["reference"] == 0][0 if intercept["is_fitted"] else 1 :]
+    skewness = skewness.copy()
+    for column in compared:
+        levels = np.flatnonzero(columns == column)
+        skewness[:, levels] = (skewness[:, levels] - skewness[:, levels[:1]]) / 2
+    return np.delete(skewness, np.searchsorted(columns, compared), axis=1)
 
 
 def _prior(words: str) -> Fields:

@@ -11,19 +11,35 @@ from linbayes.data.moments import Survey
 from linbayes.data.schema import Schema, positions
 from linbayes.terms.base import Term
 
+FEW_LEVELS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Category(Term):
-    """Missing cells are one more level, the last, if there have been any."""
+    """Missing cells are one more level, the last, if there have been any.
+
+    Coefficients are reported against the `reference` feature. A group has none: its levels are drawn from one
+    normal, whose sd is learned, and are reported against their average.
+    """
 
     column: int
     frequencies: Array  # the share of the rows at each feature
+    reference: int | None = 0
 
     @classmethod
-    def of(cls, survey: Survey, column: int) -> Category:
+    def of(cls, survey: Survey, column: int, may_be_group: bool, reference: object) -> Category:
+        """The reference is the first level, unless it is given."""
+        levels = survey.census.schema.levels[column]
         counts = survey.census.levels[column]
         seen = counts if counts[-1] else counts[:-1]
-        return cls(column, seen / (survey.census.weight or 1))
+        frequencies = seen / (survey.census.weight or 1)
+        if may_be_group and len(levels) > FEW_LEVELS:
+            return cls(column, frequencies, None)
+        return cls(column, frequencies, 0 if reference is None else levels.index(reference))
+
+    @property
+    def is_group(self) -> bool:
+        return self.reference is None
 
     @property
     def size(self) -> int:

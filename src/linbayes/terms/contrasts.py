@@ -2,100 +2,175 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from linbayes.core.typing import Array
+from linbayes.core.typing import Array, Matrix
 from linbayes.terms.design import Design
+
+_MOST_CELLS = 1 << 21
+
+_Vector = list[tuple[slice, Array | float]]  # its stretches that are not zero
+
+
+class Zero(NamedTuple):
+    """What a category's levels are measured from: one of them, or else their average."""
+
+    levels: slice
+    reference: int | None = None  # a feature
+
+    @property
+    def vector(self) -> _Vector:
+        if self.reference is None:
+            return [(self.levels, 1 / (self.levels.stop - self.levels.start))]
+        return [(_only(self.reference), 1.0)]
 
 
 @dataclass(frozen=True, eq=False)
 class Contrasts:
-    """A linear map of coefficients, which have their features on the last axis."""
+    """A linear map of coefficients, which have their features on the last axis.
+
+    It is the identity plus a few shifts, each a linear function of the coefficients that is added to some of them.
+    """
 
     design: Design
-    balanced: list[slice]  # the groups of features whose average moves into the constant, so that they sum to zero
-    origin: Array  # of the numbers: the constant becomes the linear predictor where they are this far below centre
-    order: Array  # the feature behind each result
-    has_constant: bool = True
+    zeros: list[Zero]
+    has_means: bool = False  # whether a group's levels include what follows from their means
+    is_reported: bool = False
 
     @classmethod
     def reported(cls, design: Design) -> Contrasts:
         """Slopes in the table's order and units, and last the intercept at zero rather than at the centre.
 
-        Beside an intercept only differences between levels are identified, so a category's coefficients
-        sum to zero, or are differences from its first level.
+        Only differences between levels are identified, so they are differences from a reference level, which is left
+        out, or from a group's average. As in R, the first category stands in for an absent intercept.
         """
-        is_fitted = design.intercept.is_fitted
-        order = np.argsort(design.column_of, kind="stable")
-        if held := baselines(design):
-            order = order[~np.isin(order, held)]
-        balanced = design.levels if is_fitted and not design.has_baselines else []
-        return cls(design, balanced, design.linear.centre, order, is_fitted)
+        base = _base(design)
+        zeros = [
+            Zero(at, None if term.reference is None else at.start + term.reference)
+            for term, at in zip(design.categories, design.levels, strict=True)
+            if base not in (None, at)
+        ]
+        return cls(design, zeros, has_means=True, is_reported=True)
 
     @classmethod
-    def centred(cls, design: Design, balanced: list[slice] | None = None) -> Contrasts:
-        """Each feature where it is, with only the categories' averages moved."""
-        balanced = cls.reported(design).balanced if balanced is None else balanced
-        return cls(design, balanced, np.zeros(0), np.arange(design.size))
+    def centred(cls, design: Design) -> Contrasts:
+        """Each feature where it is, with only the categories' averages moved into a fitted intercept."""
+        is_balanced = design.intercept.is_fitted and not design.is_flat
+        return cls(design, [Zero(levels) for levels in design.levels] if is_balanced else [])
+
+    @cached_property
+    def references(self) -> list[int]:
+        return [zero.reference for zero in self.zeros if zero.reference is not None]
+
+    @cached_property
+    def order(self) -> Array:
+        """The feature behind each result."""
+        design = self.design
+        if not self.is_reported:
+            return np.arange(design.size)
+        is_listed = np.ones(design.size, bool)
+        is_listed[self.references] = False
+        is_listed[design.linear.size : design.constant] = False
+        order = np.argsort(design.column_of, kind="stable")
+        return order[is_listed[order]]
 
     @cached_property
     def is_free(self) -> Array:
         """Which results are not fixed by the others."""
-        fixed = [levels.stop - 1 for levels in self.balanced] + [self.design.constant] * (not self.has_constant)
-        return ~np.isin(self.order, fixed)
+        fixed = [zero.levels.stop - 1 for zero in self.zeros if zero.reference is None]
+        return ~np.isin(self.order, fixed + [self.design.constant] * (not self.design.intercept.is_fitted))
 
     @cached_property
     def names(self) -> list[str]:
         return [self.design.names[feature] for feature in self.order]
 
     def __call__(self, coef: Array) -> Array:
-        coef = coef.copy()
-        constant = coef[..., self.design.constant]
-        for levels in self.balanced:
-            average = coef[..., levels].mean(axis=-1)
-            coef[..., levels] -= average[..., None]
-            constant += average
-        constant -= coef[..., : len(self.origin)] @ self.origin
-        constant *= self.has_constant
-        return coef[..., self.order]
+        functions, loadings = self._shifts
+        return _shifted(coef, functions, loadings)[..., self.order]
 
     def transposed(self, values: Array) -> Array:
         """The transpose of the map: from weights on the results to weights on the coefficients."""
+        functions, loadings = self._shifts
         weights = np.zeros((*values.shape[:-1], self.design.size))
         weights[..., self.order] = values
-        constant = weights[..., self.design.constant, None]
-        constant *= self.has_constant
-        for levels in self.balanced:
-            weights[..., levels] += constant / (levels.stop - levels.start) - weights[..., levels].mean(-1)[..., None]
-        weights[..., : len(self.origin)] -= constant * self.origin
-        return weights
+        return _shifted(weights, loadings, functions)
+
+    def variances(self, diagonal: Array, times: Callable[[Array], Array]) -> Array:
+        """The results' variances, from a covariance's diagonal and its products with vectors, one a row."""
+        functions, loadings = self._shifts
+        variances = diagonal.copy()
+        step = max(_MOST_CELLS // len(diagonal), 1)
+        for first in range(0, functions.shape[0], step):
+            image = times(_dense(functions[first : first + step]))
+            variances += (_dense(loadings[first : first + step]) * (image + _shifted(image, functions, loadings))).sum(
+                0
+            )
+        return np.maximum(variances[self.order], 0)
 
     def of_variances(self, variance: Array) -> Array:
-        """The variances of the results, for independent coefficients."""
-        variance = variance.copy()
-        constant = variance[..., self.design.constant]
-        for levels in self.balanced:
-            count = levels.stop - levels.start
-            of_average = variance[..., levels].sum(axis=-1) / count**2
-            variance[..., levels] = variance[..., levels] * (1 - 2 / count) + of_average[..., None]
-            constant += of_average
-        constant += variance[..., : len(self.origin)] @ self.origin**2
-        constant *= self.has_constant
-        return np.maximum(variance[..., self.order], 0)
+        """The same for independent coefficients, with one row of variances for each predictor."""
+        return np.array([self.variances(each, each.__mul__) for each in variance])
 
     def of_third_cumulants(self, third: Array) -> Array:
         """The same for third cumulants, but for the constant's, which is left as it is."""
         third = third.copy()
-        for levels in self.balanced:
-            part = 1 / (levels.stop - levels.start)
-            third[levels] = third[levels] * ((1 - part) ** 3 + part**3) - third[levels].sum() * part**3
+        for levels, reference in self.zeros:
+            if reference is None:
+                part = 1 / (levels.stop - levels.start)
+                third[levels] = third[levels] * ((1 - part) ** 3 + part**3) - third[levels].sum() * part**3
+            else:
+                third[levels] -= third[reference]
         return third[self.order]
 
+    @cached_property
+    def _shifts(self) -> tuple[Matrix, Matrix]:
+        """A row for each shift: its function of the coefficients, and how much of it each one gets."""
+        design = self.design
+        constant: _Vector = [(_only(design.constant), -1.0)]
+        base = _base(design)
+        taken_up: _Vector = [(base, 1.0)] if base else []
+        shifts: list[tuple[_Vector, _Vector]] = [(zero.vector, [(zero.levels, -1.0), *taken_up]) for zero in self.zeros]
+        if self.is_reported:
+            origin: _Vector = [(slice(0, len(design.linear.centre)), design.linear.centre)]
+            shifts.append((origin if design.intercept.is_fitted else [(_only(design.constant), 1.0)], constant))
+        for term, at in design.placed_means if self.has_means else []:
+            for feature, means in enumerate(term.by_level, at.start):
+                shifts.append(([(_only(feature), 1.0)], [(design.levels_of[term.column], means)]))
+        return _stacked([each[0] for each in shifts], design.size), _stacked([each[1] for each in shifts], design.size)
 
-def baselines(design: Design) -> list[int]:
-    """The features held at zero. As in R, the first category stands in for an absent intercept."""
-    first = 0 if design.intercept.is_fitted else 1
-    return [levels.start for levels in design.levels[first:]] if design.has_baselines else []
+
+def _base(design: Design) -> slice | None:
+    """The features that take up what the categories are measured from."""
+    if design.intercept.is_fitted:
+        return _only(design.constant)
+    return next((design.levels_of[term.column] for term in design.categories if not term.is_group), None)
+
+
+def _only(feature: int) -> slice:
+    return slice(feature, feature + 1)
+
+
+def _shifted(values: Array, functions: Matrix, loadings: Matrix) -> Array:
+    flat = values.reshape(-1, values.shape[-1])
+    return values + (flat @ functions.T @ loadings).reshape(values.shape)
+
+
+def _stacked(vectors: list[_Vector], size: int) -> Matrix:
+    """Sparse if there are many."""
+    if len(vectors) > 1 and len(vectors) * size > _MOST_CELLS // 16:
+        return sparse.vstack([sparse.csr_array(_stacked([vector], size)) for vector in vectors], format="csr")
+    matrix = np.zeros((len(vectors), size))
+    for row, vector in zip(matrix, vectors, strict=True):
+        for at, values in vector:
+            row[at] += values
+    return matrix
+
+
+def _dense(matrix: Matrix) -> Array:
+    return matrix.toarray() if isinstance(matrix, sparse.sparray) else matrix

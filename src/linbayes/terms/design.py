@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -18,10 +19,12 @@ from linbayes.data.schema import Schema
 from linbayes.linalg.features import Features
 from linbayes.terms.base import Term
 from linbayes.terms.category import Category
+from linbayes.terms.group_means import GroupMeans
 from linbayes.terms.intercept import Intercept
 from linbayes.terms.linear import Linear
 
 _FEW_FEATURES = 256  # up to which a small block is quicker dense
+_MOST_FIXED = 2_500  # features, up to which groups have their means
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,17 +54,32 @@ class Design:
     linear: Linear
     intercept: Intercept
     categories: tuple[Category, ...] = ()
-    has_baselines: bool = False  # whether each category's first level is its zero, rather than the average level
+    is_flat: bool = False  # whether the prior is, which holds each reference level at zero
+    means: tuple[GroupMeans, ...] = ()
 
     @classmethod
-    def of(cls, survey: Survey, intercept: bool, has_baselines: bool) -> Design:
+    def of(
+        cls, survey: Survey, intercept: bool, is_flat: bool, has_groups: bool, references: Mapping[int, object]
+    ) -> Design:
+        """Without the groups' means, which take a pass of their own. `references` are levels, by column."""
         schema = survey.census.schema
-        categories = tuple(Category.of(survey, at) for at in schema.category_at)
-        return cls(schema, Linear.of(survey, intercept), Intercept(intercept), categories, has_baselines)
+        categories = tuple(Category.of(survey, at, has_groups, references.get(at)) for at in schema.category_at)
+        return cls(schema, Linear.of(survey, intercept), Intercept(intercept), categories, is_flat)
+
+    def with_means(self, gram_times: Callable[[Array], Array]) -> Design:
+        """`gram_times` multiplies vectors, one a row, by the Gram matrix of the features."""
+        fixed = self.fixed
+        if not self.groups or not 1 < len(fixed) <= _MOST_FIXED:
+            return self
+        units = np.zeros((len(fixed), self.size))
+        units[np.arange(len(fixed)), fixed] = 1
+        sums = gram_times(units)
+        means = (GroupMeans.of(term.column, sums[:, fixed], sums[:, at], self.constant) for term, at in self.groups)
+        return replace(self, means=tuple(term for term in means if term.size))
 
     @property
     def terms(self) -> tuple[Term, ...]:
-        return (self.linear, self.intercept, *self.categories)
+        return (self.linear, *self.means, self.intercept, *self.categories)
 
     @cached_property
     def size(self) -> int:
@@ -70,7 +88,7 @@ class Design:
     @cached_property
     def constant(self) -> int:
         """The position of the intercept's feature."""
-        return self.linear.size
+        return self.linear.size + sum(term.size for term in self.means)
 
     @cached_property
     def is_slope(self) -> Array:
@@ -81,6 +99,45 @@ class Design:
         """The features of each category."""
         ends = accumulate((term.size for term in self.categories), initial=self.constant + 1)
         return [slice(*pair) for pair in pairwise(ends)]
+
+    @cached_property
+    def levels_of(self) -> dict[int, slice]:
+        """The same by column."""
+        return {term.column: at for term, at in zip(self.categories, self.levels, strict=True)}
+
+    @cached_property
+    def groups(self) -> list[tuple[Category, slice]]:
+        return [(term, self.levels_of[term.column]) for term in self.categories if term.is_group]
+
+    @cached_property
+    def placed_means(self) -> list[tuple[GroupMeans, slice]]:
+        ends = accumulate((term.size for term in self.means), initial=self.linear.size)
+        return [(term, slice(*pair)) for term, pair in zip(self.means, pairwise(ends), strict=True)]
+
+    @cached_property
+    def fixed(self) -> Array:
+        """The features that are neither a group's levels nor its means."""
+        is_fixed = np.ones(self.size, bool)
+        for _, at in [*self.groups, *self.placed_means]:
+            is_fixed[at] = False
+        return np.flatnonzero(is_fixed)
+
+    @property
+    def references(self) -> dict[int, object]:
+        """Each category's reference level, by column."""
+        levels = self.schema.levels
+        return {
+            term.column: levels[term.column][term.reference]
+            for term in self.categories
+            if term.reference is not None and levels[term.column]
+        }
+
+    @cached_property
+    def guesses(self) -> Array:
+        """The groups' means for a row of unseen levels are guesses · its other features and stand-ins."""
+        guesses = np.zeros((self.constant - self.linear.size, self.size))
+        guesses[:, self.fixed] = np.vstack([term.from_row for term in self.means])
+        return self.extended(guesses)
 
     @cached_property
     def column_of(self) -> Array:
@@ -122,14 +179,23 @@ class Design:
             return Rows(block, self.linear.features(block, is_complete) if in_place is None else in_place)
         dense = self.linear.features(block, is_complete).dense
         slots = np.array([slot[codes] for slot, codes in zip(self.slots(is_new), block.codes, strict=True)])
-        first = len(dense)
-        if is_small:
-            levels = np.zeros((size - first, len(block)))
-            levels[slots, np.arange(len(block))] = 1
-            return Rows(block, Features.of(np.concatenate([dense, levels])))
-        starts = np.arange(0, slots.size + 1, len(slots), dtype=np.int32)
-        cells = sparse.csr_array((np.ones(slots.size), slots.T.ravel(), starts), (len(block), size - first))
-        return Rows(block, Features(size, dense, slice(0, first), cells, slice(first, size)))
+        if self.means:
+            dense = np.concatenate([dense[:-1], self._means_of(dense, slots), dense[-1:]])
+        return Rows(block, _with_levels(dense, slots, size, is_small))
+
+    def _means_of(self, dense: Array, slots: Array) -> Array:
+        """`dense` holds the linear features and the constant."""
+        first = self.constant + 1
+        parts = []
+        for term, at in self.placed_means:
+            level = slots[self.schema.category_at.index(term.column)] + first - self.levels_of[term.column].start
+            means = term.by_level.take(level, axis=1, mode="clip")
+            if len(unseen := np.flatnonzero(level >= term.by_level.shape[1])):
+                guesses = self.guesses[at.start - self.linear.size : at.stop - self.linear.size]
+                of_levels = sum(guesses[:, first + each] for each in slots[:, unseen])
+                means[:, unseen] = term.from_row[:, : len(dense)] @ dense[:, unseen] + of_levels
+            parts.append(means)
+        return np.concatenate(parts)
 
     def slots(self, is_new: bool) -> list[Array]:
         """For each category, the feature (counted from the first level) of each code, UNSEEN and MISSING."""
@@ -138,7 +204,7 @@ class Design:
     def transfer_to(self, new: Design) -> Sparse:
         """The sparse matrix A such that, on rows that this design has seen, new's features = A · ours."""
         entries: list[tuple[ArrayLike, ArrayLike, ArrayLike]] = [(new.constant, [self.constant], 1)]
-        entries += self.linear.transfer_entries(self.schema, new.linear, new.schema)
+        entries += self.linear.transfer_entries(self.schema, self.constant, new.linear, new.schema)
         known = {term.column: (term, at) for term, at in zip(self.categories, self.levels, strict=True)}
         for term, at in zip(new.categories, new.levels, strict=True):
             if term.column in known:
@@ -149,7 +215,11 @@ class Design:
             elif term.size > len(new.schema.levels[term.column]):  # the column was empty, so missing in every row
                 entries.append((at.stop - 1, [self.constant], 1))
         rows, columns, values = map(np.concatenate, zip(*(np.broadcast_arrays(*e) for e in entries), strict=True))
-        return sparse.csr_array((values, (rows, columns)), (new.size, self.size), dtype=float)
+        transfer = sparse.csr_array((values, (rows, columns)), (new.size, self.size), dtype=float)
+        if not new.means:
+            return transfer
+        means = [sparse.csr_array(term.by_level) @ transfer[new.levels_of[term.column]] for term in new.means]
+        return sparse.vstack([transfer[: new.linear.size], *means, transfer[new.constant :]], format="csr")
 
     def has_features_of(self, other: Design) -> bool:
         """Whether the two differ only in their centres and frequencies."""
@@ -157,6 +227,7 @@ class Design:
             self.intercept.is_fitted == other.intercept.is_fitted
             and np.array_equal(self.column_of, other.column_of)
             and self.schema.levels == other.schema.levels
+            and not self.means
         )
 
     @cached_property
@@ -170,3 +241,14 @@ class Design:
             new.append(np.append(levels, [unseen, missing]).astype(np.int32) - first)
             training.append(np.minimum(new[-1], at.stop - 1 - first))  # only rows of weight 0 get past
         return training, new
+
+
+def _with_levels(dense: Array, slots: Array, size: int, is_small: bool) -> Features:
+    first, rows = dense.shape
+    if is_small:
+        levels = np.zeros((size - first, rows))
+        levels[slots, np.arange(rows)] = 1
+        return Features.of(np.concatenate([dense, levels]))
+    starts = np.arange(0, slots.size + 1, len(slots), dtype=np.int32)
+    cells = sparse.csr_array((np.ones(slots.size), slots.T.ravel(), starts), (rows, size - first))
+    return Features(size, dense, slice(0, first), cells, slice(first, size))

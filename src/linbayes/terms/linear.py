@@ -17,6 +17,8 @@ from linbayes.data.schema import Schema
 from linbayes.linalg.features import Features
 from linbayes.terms.base import Term
 
+_TELLING_CELLS = 30  # non-zeros, from which a sparse column shows its own unit
+
 
 @dataclass(frozen=True, eq=False)
 class Linear(Term):
@@ -60,6 +62,8 @@ class Linear(Term):
         # The variance reaches (high − mean)(mean − low) only when every value is one of the two.
         rounding = 1e-9 * variance + 1e-14 * abs(mean) * (high - low)
         steps = np.where((high - mean) * (mean - low) - variance <= rounding, high - low, steps)
+        if survey.census.is_sparse and is_sparse.any():
+            steps[is_sparse] = _pooled(steps[is_sparse], columns.nonzero[is_sparse])
         # A constant column is zero once centred. Where nothing is centred, it acts as the intercept.
         steps = np.where(varies, steps, abs(columns.average - self.centre))
         return np.concatenate([steps, 1.0 * (columns.weight[self.indicated] > 0)])
@@ -110,7 +114,9 @@ class Linear(Term):
     def centred(self) -> Array:
         return np.flatnonzero(self.centre)
 
-    def transfer_entries(self, schema: Schema, new: Linear, new_schema: Schema) -> list[tuple[Array, Array, Array]]:
+    def transfer_entries(
+        self, schema: Schema, constant_at: int, new: Linear, new_schema: Schema
+    ) -> list[tuple[Array, Array, Array]]:
         """Rows, columns and values of the matrix that gives `new`'s features from these and the constant."""
         ours = schema.number_at
         theirs = new_schema.number_at
@@ -121,7 +127,7 @@ class Linear(Term):
         was_empty = np.flatnonzero(~np.isin(theirs[new.indicated], ours))
         refilled = np.flatnonzero(np.isin(ours[self.indicated], theirs))
         filled_there = np.searchsorted(theirs, ours[self.indicated[refilled]])
-        constant = np.array(self.size)
+        constant = np.array(constant_at)
         one = np.array(1.0)
         return [
             (there, here, one),
@@ -156,6 +162,12 @@ class Linear(Term):
             dense[:width, :] = xp.where(finite[:width, :], dense[:width, :], filled)
             dense[width:-1, :] = as_float(~xp.take(finite, beside(self.indicated, numbers), axis=0))
         return dense
+
+
+def _pooled(steps: Array, nonzero: Array) -> Array:
+    """A few values say little of a column's unit, so the columns of a sparse matrix lean on their median step."""
+    typical = np.median(steps)
+    return typical * (steps / typical) ** np.minimum(nonzero / _TELLING_CELLS, 1)
 
 
 def _is_large_by_row(numbers: Array) -> bool:

@@ -1,0 +1,87 @@
+"""A classifier's second summary of its rows, from which their likelihood is redrawn if the classes' shares drift."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from linbayes.core.arrays import to_host
+from linbayes.core.typing import Array
+from linbayes.inference.expansion import Expansion
+from linbayes.inference.problem import Problem
+from linbayes.inference.surrogate import GaussianRows, Surrogate
+from linbayes.solvers.choice import MOST_ENTRIES, SMALL
+from linbayes.solvers.curvature import Curvature, Form, finished
+from linbayes.solvers.gram import BorderedGram, Gram
+from linbayes.terms.design import Design, Rows
+
+MOST_DRIFT = 0.5  # logits, over which a parabola is still a fair likelihood
+_MOST_CLASSES = 64
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMoments:
+    """`shares` sums (1, c, c · c) over the rows, where c is the logits of the classes' shares as they were when the
+    row's parabola was made. `anchor` is the parabola of any rows that came before the moments were kept.
+    """
+
+    grams: tuple[Gram, ...]  # Σ w x xᵀ for each class
+    shares: Array
+    anchor: Expansion | None
+
+    @classmethod
+    def of(cls, problem: Problem, anchor: Expansion | None) -> ClassMoments | None:
+        """Of the problem's own rows; None if they would take too much room."""
+        shape = problem.shape
+        classes = len(problem.survey.class_counts)
+        form: Form = "sparse" if shape.size > SMALL and shape.summary_form == "sparse" else "dense"
+        entries = shape.entries if form == "sparse" else shape.size**2
+        if (
+            classes > _MOST_CLASSES
+            or classes * entries > MOST_ENTRIES
+            or (form == "dense" and shape.coefficients > 2500)
+        ):
+            return None
+        grams = tuple(Gram(finished(each)) for each in problem.rows.fold(partial(_by_class, classes, form)))
+        weight = sum(float(gram.matrix[problem.design.constant, problem.design.constant]) for gram in grams)
+        return cls(grams, weight * _powers(problem), anchor)
+
+    def __add__(self, other: ClassMoments) -> ClassMoments:
+        grams = tuple(ours + theirs for ours, theirs in zip(self.grams, other.grams, strict=True))
+        return ClassMoments(grams, self.shares + other.shares, self.anchor)
+
+    def transferred(self, old: Design, new: Design, kept: float) -> ClassMoments:
+        transfer = old.transfer_to(new)
+        anchor = self.anchor and self.anchor.transferred(old, new) * kept
+        return ClassMoments(tuple(gram.moved(transfer) * kept for gram in self.grams), kept * self.shares, anchor)
+
+    def drift(self, problem: Problem) -> float:
+        """How far the classes' shares have moved since the rows' parabolas were made: a root mean square of logits."""
+        now = problem.family.start(problem.survey)
+        rows = self.shares[0]
+        squares = self.shares[-1] - 2 * now @ self.shares[1:-1] + rows * now @ now
+        return float(np.sqrt(max(squares, 0) / max(rows, 1e-300)))
+
+    def redrawn(self, problem: Problem, point: Array) -> tuple[ClassMoments, Surrogate]:
+        constant = problem.design.constant
+        parts = [
+            GaussianRows(Curvature((gram,)), target)
+            for target, gram in enumerate(self.grams)
+            if gram.matrix[constant, constant] > 1e-100
+        ]
+        surrogate = Surrogate(parts, self.anchor, problem.family, constant, point, problem.solver)
+        return ClassMoments(self.grams, self.shares[0] * _powers(problem), self.anchor), surrogate
+
+
+def _powers(problem: Problem) -> Array:
+    logits = problem.family.start(problem.survey)
+    return np.concatenate([[1], logits, [logits @ logits]])
+
+
+def _by_class(classes: int, form: Form, rows: Rows) -> tuple[Array | BorderedGram, ...]:
+    weights = (to_host(rows.block.target) == np.arange(classes)[:, None]) * rows.block.weights()
+    if form == "dense":
+        return tuple(rows.features.gram(weights))
+    return tuple(BorderedGram.of(rows.features, each) for each in weights)
