@@ -22,8 +22,8 @@ PEOPLE = PEOPLE.assign(x=RANDOM.normal(size=60), y=(np.arange(60) > 45).astype(i
 def text_of_report(tmp_path):
     """The page, and the words inside its figures."""
 
-    def text(model, table):
-        lb.write_report(model.fit(table, "y"), table, out=tmp_path / "report.html")
+    def text(model, table, **weights):
+        lb.write_report(model.fit(table, "y", **weights), table, out=tmp_path / "report.html")
         page = (tmp_path / "report.html").read_text("utf-8")
         return page + "".join(base64.b64decode(image).decode() for image in re.findall('base64,([^"]+)', page))
 
@@ -35,6 +35,16 @@ def text_of_report(tmp_path):
 def test_rare_levels_are_not_named(model, keep, text_of_report):
     text = text_of_report(model(keep=keep), PEOPLE)
     assert [word for word in ("Tenrows", "Ninerows", "example.org") if word in text] == ["Tenrows"]
+
+
+@pytest.mark.parametrize(
+    ("model", "role"), [(lb.BayesianLinearRegression, "relative_weight"), (lb.NaiveBayes, "sample_weight")]
+)
+def test_heavy_weights_do_not_name_a_rare_level(model, role, text_of_report):
+    table = PEOPLE.drop(columns="email").assign(w=[1] * 41 + [20] * 19)
+    text = text_of_report(model(), table, **{role: "w"})
+    assert "Ninerows" not in text
+    assert ("town=Tenrows" if role == "relative_weight" else "P(Tenrows)") in text
 
 
 def test_rare_words_are_not_named(text_of_report):

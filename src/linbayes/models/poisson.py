@@ -32,6 +32,8 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
     array([2., 6.])
     """
 
+    predicts_counts = True  # so `predict_log_density` is of a probability, which no density compares with
+
     _title = "Bayesian Poisson regression"
     _ratio = "rate ratio"
 

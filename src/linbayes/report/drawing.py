@@ -32,6 +32,11 @@ def colour(index: int) -> str:
     return PALETTE[index % len(PALETTE)]
 
 
+def dot_areas(weight: Array) -> Array:
+    """In proportion to the rows' weights, short of dots that vanish or hide the figure. The average row has 1."""
+    return np.clip(weight / weight.mean(), 0.1, 25)
+
+
 def score_name(model: Any, target: str) -> str:
     """What a regression's coefficients add up to."""
     classes = getattr(model, "classes_", None)
@@ -61,7 +66,10 @@ def bars(ax: Axes, lengths: Mapping[str, float], axis: str) -> Axes:
 
 
 def calibration(ax: Axes, found: ClassForecast) -> Axes:
-    predicted, observed, rows = map(np.array, calibration_bins(found).values())
+    bins = calibration_bins(found)
+    predicted = np.array(bins["predicted"])
+    observed = np.array(bins["observed"])
+    rows = np.array(bins.get("effective_rows", bins["rows"]))
     hits = observed * rows
     lower, upper = (betaincinv(hits + 0.5, rows - hits + 0.5, end) for end in (0.025, 0.975))  # Jeffreys
     top = min(1, 1.5 * max(predicted.max(), observed.max())) or 1
@@ -80,10 +88,11 @@ def predictions(ax: Axes, found: QuantityForecast, target: str) -> Axes:
     shown = shown[np.argsort(found.mean[shown])]
     mean, truth, lower, upper = (part[shown] for part in (found.mean, found.truth, found.lower, found.upper))
     inside = (lower <= truth) & (truth <= upper)
+    areas = dot_areas(found.weight[shown])
     ax.vlines(mean, lower, upper, "#CFE3F1", label=f"{100 * found.level:g}% interval")
     ax.plot(mean[[0, -1]], mean[[0, -1]], color=GUIDE, linewidth=1)
-    ax.scatter(mean[inside], truth[inside], s=9, c=MAIN, zorder=3, label="inside it")
-    ax.scatter(mean[~inside], truth[~inside], s=16, c=ACCENT, marker="x", zorder=3, label="outside it")
+    ax.scatter(mean[inside], truth[inside], s=9 * areas[inside], c=MAIN, zorder=3, label="inside it")
+    ax.scatter(mean[~inside], truth[~inside], s=16 * areas[~inside], c=ACCENT, marker="x", zorder=3, label="outside it")
     ax.set(xlabel=f"predicted {literal(target)}", ylabel=f"observed {literal(target)}")
     ax.legend(loc="upper left")
     return ax
@@ -98,11 +107,12 @@ def loss_by_threshold(ax: Axes, found: ClassForecast, table: LossTable) -> Axes:
         raise InputError(f"{table.actions[below]!r} is best for both classes, so no threshold matters.")
     order = np.argsort(found.probabilities[:, 1])
     p, truth = found.probabilities[order, 1], found.truth[order]
+    weight = found.weights.values[order] / found.weights.total
     extra = table.matrix[below] - table.matrix[above]
-    totals = table.matrix[above, truth].sum() + np.concatenate([[0], np.cumsum(extra[truth])])
+    means = weight @ table.matrix[above, truth] + np.concatenate([[0], np.cumsum(weight * extra[truth])])
     best = extra[0] / (extra[0] - extra[1])
     thresholds = np.union1d(np.linspace(0, 1, 401), [best])
-    ax.plot(thresholds, totals[np.searchsorted(p, thresholds, "right")] / len(p), color=MAIN)
+    ax.plot(thresholds, means[np.searchsorted(p, thresholds, "right")], color=MAIN)
     ax.axvline(best, color=ACCENT, linestyle="--", label=f"least expected loss, at {best:.3g}")
     action, event = literal(table.actions[above], 20), literal(found.classes[1], 20)
     ax.set(xlabel=f"{action} when the probability of {event} is above", ylabel="mean realised loss")
@@ -141,12 +151,15 @@ def hatching(ax: Axes, across: Array, up: Array, in_doubt: Array, level: float) 
     return [Patch(fill=False, hatch="//", color=GUIDE, label=f"in doubt at {100 * level:g}%")]
 
 
-def class_points(ax: Axes, values: list[Array], codes: Array, classes: list[Any], coloured: bool) -> list[Any]:
+def class_points(
+    ax: Axes, values: list[Array], codes: Array, weight: Array, classes: list[Any], coloured: bool
+) -> list[Any]:
     """In the regions' colours where those stand for classes, and otherwise in black and white."""
     shown, keys = spread(len(codes), MOST_POINTS), []
+    areas = 16 * dot_areas(weight)
     for code, name in enumerate(classes):
         rows, fill = shown[codes[shown] == code], colour(code) if coloured else "kw"[code % 2]
-        style = {"marker": "o^sDvP*X"[code % 8], "s": 16, "c": fill, "edgecolors": "k", "linewidths": 0.3}
+        style = {"marker": "o^sDvP*X"[code % 8], "s": areas[rows], "c": fill, "edgecolors": "k", "linewidths": 0.3}
         keys.append(ax.scatter(values[0][rows], values[1][rows], label=literal(name), **style))
     return keys
 

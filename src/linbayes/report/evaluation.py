@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,9 @@ from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Cap, Capacity, choose, risks
+from linbayes.report.companions import Companions
 from linbayes.report.forecasts import ClassForecast, Forecast, QuantityForecast, forecast, refuse_class_options
+from linbayes.report.weights import Weights, rows_text
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -39,13 +43,21 @@ def evaluate(
     capacity: Capacity = None,
     class_prior: Any = None,
     level: float = 0.95,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
+    offset: Data = None,
 ) -> Evaluation:
     """Score a fitted linbayes estimator, or any classifier with `predict_proba`.
 
     `y` defaults to the column that the model was fitted to. `loss`, `capacity` and `class_prior` are those of
     `decide`, and `level` is that of a regression's intervals.
+
+    `sample_weight` counts rows, `relative_weight` is for weights whose scale does not matter, and `offset` is the
+    log of each row's exposure. Each is values or a column's name, and defaults to the column that the fit had.
     """
-    return Evaluation.of(forecast(model, X, y, level=level, loss=loss, class_prior=class_prior), loss, capacity)
+    companions = Companions(sample_weight, relative_weight, offset).completed(model, X)
+    found = forecast(model, X, y, companions, level=level, loss=loss, class_prior=class_prior)
+    return Evaluation.of(found, companions, loss, capacity)
 
 
 class Evaluation(dict[str, Any]):
@@ -54,13 +66,22 @@ class Evaluation(dict[str, Any]):
     `"baseline"` holds the scores of a model that sees no columns.
     """
 
+    facts: Mapping[str, str] = {}  # the weights and the offset, in words
+
     @classmethod
-    def of(cls, found: Forecast, loss: Any = None, capacity: Capacity = None) -> Evaluation:
+    def of(cls, found: Forecast, companions: Companions, loss: Any = None, capacity: Capacity = None) -> Evaluation:
+        scores = cls(rows=found.weights.total)
+        scores.facts = companions.facts
+        if found.is_relative:
+            scores["effective_rows"] = found.weights.effective_rows(np.zeros(len(found.truth), int)).item()
+            scores.facts |= {"effective rows": rows_text(scores["effective_rows"])}
         if isinstance(found, ClassForecast):
             Cap.check_loss(capacity, loss)
-            return cls(rows=len(found.truth), **_for_classes(found, loss, capacity))
-        refuse_class_options(capacity=capacity)
-        return cls(rows=len(found.truth), **_for_quantity(found, loss))
+            scores.update(_for_classes(found, loss, capacity))
+        else:
+            refuse_class_options(capacity=capacity)
+            scores.update(_for_quantity(found, loss))
+        return scores
 
     def by_prediction(self) -> dict[Any, Any]:
         """For each predicted class, the rows of each true class."""
@@ -68,7 +89,7 @@ class Evaluation(dict[str, Any]):
 
     def tables(self) -> list[SummaryTable]:
         level = {"interval level": f"{self['level']:g}"} if "level" in self else {}
-        tables = [score_table(self, f"Scores on {self['rows']:,} rows", level)]
+        tables = [score_table(self, f"Scores on {rows_text(self['rows'])} rows", {**self.facts, **level})]
         if "classes" in self:
             tables.append(self._by_class("Confusion", "predicted", self.by_prediction()))
             tables.append(SummaryTable(f"Calibration for {event_name(self['classes'])}", {}, self["calibration"]))
@@ -103,56 +124,82 @@ def event_name(classes: Any) -> str:
 
 
 def calibration_bins(found: ClassForecast) -> dict[str, list[Any]]:
-    """The mean probability, the observed share and the rows in each of ten bins that has any."""
+    """The mean probability, the observed share and the rows in each of ten bins that has any.
+
+    Under relative weights, also the effective rows, which say how sure each observed share is.
+    """
     p = found.probabilities
     event = np.ones(len(p), int) if len(found.classes) == 2 else p.argmax(axis=1)
     stated = p[np.arange(len(p)), event]
     top = stated.max() if 0 < stated.max() < 0.5 else 1  # or a rare event would fill a single bin
     bins = np.searchsorted(np.linspace(0, top, _BINS + 1)[1:-1], stated)
-    rows, predicted, observed = (np.bincount(bins, values) for values in (None, stated, found.truth == event))
+    weights = found.weights
+    rows = weights.tally(bins)
+    predicted = np.bincount(bins, weights.values * stated)
+    observed = np.bincount(bins, weights.values * (found.truth == event))
     filled = rows > 0
     return {
         "predicted": (predicted[filled] / rows[filled]).tolist(),
         "observed": (observed[filled] / rows[filled]).tolist(),
         "rows": rows[filled].tolist(),
-    }
+    } | ({"effective_rows": weights.effective_rows(bins).tolist()} if found.is_relative else {})
 
 
 def _for_classes(found: ClassForecast, loss: Any, capacity: Capacity) -> dict[str, Any]:
-    bins, count = calibration_bins(found), len(found.classes)
+    bins = calibration_bins(found)
+    count = len(found.classes)
     gaps = abs(np.subtract(bins["predicted"], bins["observed"]))
     result: dict[str, Any] = _class_scores(found) | {
         "calibration_error": float(np.average(gaps, weights=bins["rows"])),
         "baseline": _class_scores(found.baseline()),
         "classes": list(found.classes),
-        "confusion": _crosstab(found.truth, found.probabilities.argmax(axis=1), count, count).tolist(),
+        "confusion": _crosstab(found.weights, found.truth, found.probabilities.argmax(axis=1), count, count).tolist(),
         "calibration": bins,
     }
     if loss is None:
         return result
     table = LossTable.of(loss, list(found.classes))
-    cap, risk = Cap.of(capacity, table), risks(found.probabilities, table)
-    chosen = choose(risk, cap)
-    always = table.matrix @ np.bincount(found.truth, minlength=count) / len(chosen)
+    cap = Cap.of(capacity, table)
+    risk = risks(found.probabilities, table)
+    rows, chosen, weights = _decisions(risk, cap, found.weights)
+    truth = found.truth[rows]
+    always = table.matrix @ found.shares
     allowed = always if cap is None or cap.share == 1 else np.delete(always, cap.action)
     result["baseline"]["realised_loss"] = float(allowed.min())
-    counts = _crosstab(chosen, found.truth, len(table.actions), count).tolist()
+    counts = _crosstab(weights, chosen, truth, len(table.actions), count).tolist()
     return result | {
-        "realised_loss": float(table.matrix[chosen, found.truth].mean()),
-        "expected_loss": float(risk[np.arange(len(chosen)), chosen].mean()),
+        "realised_loss": weights.mean(table.matrix[chosen, truth]),
+        "expected_loss": weights.mean(risk[rows, chosen]),
         "decisions": dict(zip(table.actions.tolist(), counts, strict=True)),
     }
+
+
+def _decisions(risk: Array, cap: Cap | None, weights: Weights) -> tuple[Array, Array, Weights]:
+    """Rows, their actions and their weights. A row that a cap cuts through comes twice, once on each side."""
+    rows = np.arange(len(risk))
+    if cap is None:
+        return rows, choose(risk, None), weights
+    granted = weights.within_cap(cap, cap.gains(risk))
+    parts = np.concatenate([granted, weights.values - granted])
+    kept = np.flatnonzero(parts)
+    is_granted = kept < len(risk)
+    rows = kept % len(risk)
+    return rows, cap.choose(risk[rows], is_granted), replace(weights, values=parts[kept])
 
 
 def _class_scores(found: ClassForecast) -> dict[str, Any]:
     from sklearn.metrics import brier_score_loss, roc_auc_score
 
-    truth, p, count = found.truth, found.probabilities.clip(0, 1), len(found.classes)
+    truth = found.truth
+    p = found.probabilities.clip(0, 1)
+    weight = found.weights.values
+    count = len(found.classes)
     present = np.unique(truth)
     ranked = [1] if count == 2 else present
+    areas = (roc_auc_score(truth == k, p[:, k], sample_weight=weight) for k in ranked)
     return found.scores() | {
-        "brier": float(brier_score_loss(truth, p, labels=np.arange(count))) if count > 1 else 0.0,
-        "auc": float(np.mean([roc_auc_score(truth == k, p[:, k]) for k in ranked])) if len(present) > 1 else None,
+        "brier": float(brier_score_loss(truth, p, sample_weight=weight, labels=np.arange(count))) if count > 1 else 0.0,
+        "auc": float(np.mean(list(areas))) if len(present) > 1 else None,
     }
 
 
@@ -160,22 +207,22 @@ def _for_quantity(found: QuantityForecast, loss: Any) -> dict[str, Any]:
     from sklearn.metrics import r2_score
 
     truth = found.truth
+    weights = found.weights
     result: dict[str, Any] = {
         **found.scores(),
-        "r2": float(r2_score(truth, found.mean)) if len(truth) > 1 else None,
-        "log_density": float(found.log_density.mean()),
+        "r2": float(r2_score(truth, found.mean, sample_weight=weights.values)) if len(truth) > 1 else None,
+        "log_density": weights.mean(found.log_density),
         "level": found.level,
-        "coverage": float(np.mean((found.lower <= truth) & (truth <= found.upper))),
-        "interval_width": float(np.mean(found.upper - found.lower)),
+        "coverage": weights.mean((found.lower <= truth) & (truth <= found.upper)),
+        "interval_width": weights.mean(found.upper - found.lower),
         "baseline": found.baseline().scores(),
     }
     if loss is not None:
         cost = QuantityLoss.of(loss)
-        always = truth.mean() if cost.squared else np.quantile(truth, cost.quantile, method="inverted_cdf")
-        result["realised_loss"] = float(cost(truth, found.action).mean())
-        result["baseline"]["realised_loss"] = float(cost(truth, always).mean())
+        result["realised_loss"] = weights.mean(cost(truth, found.action))
+        result["baseline"]["realised_loss"] = weights.mean(cost(truth, found.baseline_action(cost)))
     return result
 
 
-def _crosstab(first: Array, second: Array, height: int, width: int) -> Array:
-    return np.bincount(first * width + second, minlength=height * width).reshape(height, width)
+def _crosstab(weights: Weights, first: Array, second: Array, height: int, width: int) -> Array:
+    return weights.tally(first * width + second, height * width).reshape(height, width)

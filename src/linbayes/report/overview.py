@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ import polars as pl
 
 from linbayes.core.errors import InputError, listed
 from linbayes.core.summary import add
-from linbayes.core.typing import Data
+from linbayes.core.typing import Array, Data
 from linbayes.data.frames import PolarsFrame
 from linbayes.data.roles import Distinct, Suspect, assign_roles, count_distinct, find_suspects
 from linbayes.data.tables import stacked
-from linbayes.report.rows import as_table, map_batches
+from linbayes.report.companions import Companions
+from linbayes.report.rows import as_table, map_batches, take
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 1_000_000
@@ -30,6 +31,7 @@ class Overview:
     rows: int
     missing: Counter[str]
     sample: pl.DataFrame
+    positions: Array  # of the sample's rows in the table
     suspects: dict[str, Suspect]
     distinct: dict[str, Distinct]  # of the suspects
 
@@ -40,12 +42,14 @@ class Overview:
         random, keys, sample = np.random.default_rng(0), np.zeros(0), None
         suspects: dict[str, Suspect] = {}
         counts = None
+        positions = np.zeros(0, int)
         for frame in filter(len, map_batches(lambda batch: with_nulls(as_table(batch, names)), X, schema)):
             table = PolarsFrame(frame)
             if sample is None:
                 suspects = find_suspects(table, [at for at, dtype in enumerate(frame.dtypes) if not dtype.is_nested()])
             sample = frame if sample is None else stacked([sample, frame])
             counts = add(counts, count_distinct(table, suspects))
+            positions = np.concatenate([positions, rows + np.arange(frame.height)])
             rows += frame.height
             missing.update({column.name: column.null_count() for column in frame})
             size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // max(frame.width, 1), _LEAST_SAMPLE_ROWS))
@@ -53,9 +57,16 @@ class Overview:
             if len(keys) > size:
                 kept = np.sort(np.argpartition(keys, size)[:size])
                 sample, keys = sample[kept], keys[kept]
+                positions = positions[kept]
         if sample is None or counts is None:
             raise InputError("The table has no rows.")
-        return cls(rows, missing, sample, suspects, dict(zip(suspects, counts, strict=True)))
+        return cls(rows, missing, sample, positions, suspects, dict(zip(suspects, counts, strict=True)))
+
+    def weights(self, companions: Companions) -> Array:
+        """Of the sample's rows, and 1 where a row has none."""
+        by_row = {role: take(each, self.positions) for role, each in companions.by_row.items()}
+        _, values = replace(companions, **by_row).split_from(self.sample)
+        return values.weights(np.zeros(len(self.sample), bool))
 
     def roles(self, columns: list[str]) -> dict[str, str]:
         """Those of these columns that are free text or only name rows, as a model of them would find."""

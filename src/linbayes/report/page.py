@@ -10,6 +10,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from linbayes import __version__
 from linbayes.core.errors import require, warning_once
@@ -18,21 +19,33 @@ from linbayes.core.summary_table import SummaryTable, printable
 from linbayes.core.typing import Data, FilePath
 from linbayes.data.frames import as_frame
 from linbayes.data.pairing import is_streamed
+from linbayes.data.reading import find_columns
 from linbayes.data.scan import Scan
 from linbayes.data.schema import positions
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Capacity
 from linbayes.report import drawing
+from linbayes.report.companions import Companions
 from linbayes.report.effects import influences, strongest_effects
 from linbayes.report.evaluation import SCORE_NAMES, Evaluation
 from linbayes.report.forecasts import ClassForecast, QuantityForecast, forecast
 from linbayes.report.overview import Overview, describe, giveaways, short
+from linbayes.report.privacy import LEAST_ROWS, hidden_parameters, hidden_terms
 from linbayes.report.provenance import was_fitted_on
-from linbayes.report.rows import some_rows, split_target, target_of
+from linbayes.report.rows import (
+    concatenated,
+    row_count,
+    some_rows,
+    split_target,
+    spread_by_weight,
+    take,
+    target_of,
+)
+from linbayes.report.weights import rows_text
 
 MOST_EFFECTS = 20
 MOST_COLUMNS = 200
-LEAST_ROWS = 10  # of a level that the page names: a rarer one could point to a person
+TYPICAL_ROWS = 300  # in which a generative model's columns are weighed up
 _STYLE = {
     "svg.fonttype": "none",  # text stays text, so the browser's fonts show any script
     "svg.hashsalt": "linbayes",
@@ -53,6 +66,9 @@ def write_report(
     class_prior: Any = None,
     level: float = 0.95,
     training: bool | None = None,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
+    offset: Data = None,
 ) -> Evaluation:
     """Write an HTML page on a fitted linbayes estimator and how it does on these rows; return the scores.
 
@@ -64,14 +80,20 @@ def write_report(
     refuse_overwriting(out, X.paths if isinstance(X, Scan) else ())
     y = target_of(model, y)
     target = y if isinstance(y, str) else model.schema_.target or "y"
+    companions = Companions(sample_weight, relative_weight, offset).completed(model, X)
     with warning_once():
-        found = forecast(model, X, y, level=level, loss=loss, class_prior=class_prior)
-        scores = Evaluation.of(found, loss, capacity)
-        scores["training_rows"] = was_fitted_on(model, X, y, scores["rows"]) if training is None else training
+        found = forecast(model, X, y, companions, level=level, loss=loss, class_prior=class_prior)
+        scores = Evaluation.of(found, companions, loss, capacity)
+        scores["training_rows"] = was_fitted_on(model, X, y, companions, found) if training is None else training
         overview = Overview.of(X, model.schema_) if is_streamed(X) or as_frame(X) else None
+        sample = None if overview is None else overview.sample.filter(overview.weights(companions) > 0)
         content = _of_classes(found, loss) if "classes" in scores else _of_quantity(found, target, loss)
-        content |= _effects(model, overview.sample if overview else split_target(X, y)[0], target, level)
-        content |= _columns(model, overview, target)
+        if hasattr(model, "coef_interval"):
+            content |= _effects(model, sample, target, level)
+        else:
+            content |= _influences(model, _typical_rows(X, y, overview, companions), sample)
+        content |= _columns(model, overview, sample, target, companions)
+    content |= {"companions": companions.given.keys(), "names": companions.names, "labelled_rows": found.labelled_rows}
     content |= {"target": target, "scores": scores, "level": level, "capacity": capacity}
     page = _rendered(model, content | {"class_prior": None if class_prior is None else str(class_prior)})
     with replacing(out) as draft:
@@ -83,18 +105,16 @@ def _rendered(model: Any, content: dict[str, Any]) -> str:
     from jinja2 import Environment
 
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, finalize=_as_text)
-    environment.filters |= {"short": short, "share": _share, "thousands": "{:,}".format, "odds": _odds}
+    environment.filters |= {"short": short, "share": _share, "thousands": rows_text, "odds": _odds}
     environment.globals |= {"score_names": SCORE_NAMES, "version": __version__}
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    summary = model.summary()
-    parameters = "" if "effects" in content else _parameters(model)._repr_html_()  # which escapes its cells
-    return template.render(content, kind=type(model).__name__, summary=summary, parameters=parameters)
+    return template.render(content, kind=type(model).__name__, summary=model.summary())
 
 
-def _parameters(model: Any) -> SummaryTable:
+def _parameters(model: Any, sample: pl.DataFrame | None) -> SummaryTable:
     """A generative model's, but for those of rare levels and words."""
     table = model.summary().columns
-    rare = model.rare_terms(LEAST_ROWS)
+    rare = hidden_parameters(model, sample)
     shown = [line not in rare for line in zip(table["column"], table["parameter"], strict=True)]
     return SummaryTable("", {}, {name: list(compress(cells, shown)) for name, cells in table.items()})
 
@@ -111,20 +131,40 @@ def _of_classes(found: ClassForecast, loss: Any) -> dict[str, Any]:
 
 def _of_quantity(found: QuantityForecast, target: str, loss: Any) -> dict[str, Any]:
     cost = None if loss is None else QuantityLoss.of(loss)
-    return {"calibration": _figure(drawing.predictions, found, target), "cost": cost}
+    return {"calibration": _figure(drawing.predictions, found, target), "cost": cost, "is_count": found.is_count}
 
 
-def _effects(model: Any, rows: Data, target: str, level: float) -> dict[str, Any]:
-    if not hasattr(model, "coef_interval"):
-        sizes = influences(model, some_rows(rows, 300), MOST_EFFECTS)
-        chart = _figure(drawing.bars, sizes, "typical pull on the log odds", height=_height(sizes))
-        return {"influences": sizes, "chart": chart}
-    found = strongest_effects(model, level, MOST_EFFECTS, hidden=model.rare_terms(LEAST_ROWS))
+def _typical_rows(X: Data, y: Data, overview: Overview | None, companions: Companions) -> Data:
+    """A few rows in memory, each as often as its weight calls for."""
+    if companions.weighting.values is None:
+        return some_rows(overview.sample if overview else split_target(X, y)[0], TYPICAL_ROWS)
+    if overview is not None:
+        return take(overview.sample, spread_by_weight(overview.weights(companions), TYPICAL_ROWS))
+
+    def of_batch(rows: Data, _: Data, values: Companions) -> tuple[Data, float]:
+        weight = values.weights(np.zeros(row_count(rows), bool))
+        return take(rows, spread_by_weight(weight, TYPICAL_ROWS)), weight.sum()
+
+    parts, weights = zip(*companions.over_batches(of_batch, X, None, y), strict=True)
+    return take(concatenated(parts), spread_by_weight(np.repeat(weights, TYPICAL_ROWS), TYPICAL_ROWS))
+
+
+def _influences(model: Any, rows: Data, sample: pl.DataFrame | None) -> dict[str, Any]:
+    sizes = influences(model, rows, MOST_EFFECTS)
+    chart = _figure(drawing.bars, sizes, "typical pull on the log odds", height=_height(sizes))
+    parameters = _parameters(model, sample)._repr_html_()  # which escapes its cells
+    return {"influences": sizes, "chart": chart, "parameters": parameters}
+
+
+def _effects(model: Any, sample: pl.DataFrame | None, target: str, level: float) -> dict[str, Any]:
+    found = strongest_effects(model, level, MOST_EFFECTS, hidden=hidden_terms(model, sample))
     chart = _figure(drawing.effects, found, f"change in {drawing.score_name(model, target)}", height=_height(found))
     return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_), "is_flat": model.prior is None}
 
 
-def _columns(model: Any, overview: Overview | None, target: str) -> dict[str, Any]:
+def _columns(
+    model: Any, overview: Overview | None, sample: pl.DataFrame | None, target: str, companions: Companions
+) -> dict[str, Any]:
     schema = model.schema_
     names = [schema.name(at) for at in range(min(schema.width, MOST_COLUMNS))]
     used = [
@@ -132,13 +172,15 @@ def _columns(model: Any, overview: Overview | None, target: str) -> dict[str, An
         for at, name in enumerate(names)
     ]
     content = {"columns": used, "column_count": schema.width}
-    if overview is None or schema.names is None:
+    if overview is None or sample is None or schema.names is None:
         return content
-    sample = overview.sample
     *features, at_target = positions([*schema.names, target], sample.columns, loosely=True)[:-1].tolist()
     for column, at in zip(used, features, strict=False):
         column |= {"values_seen": describe(sample[:, at], LEAST_ROWS), "missing": overview.missing[sample.columns[at]]}
-    others = [sample.columns[at] for at in sorted(set(range(sample.width)) - {*features, at_target})][:MOST_COLUMNS]
+    at_companions = find_columns(list(companions.names.values()), sample.columns)
+    others = [sample.columns[at] for at in sorted(set(range(sample.width)) - {*features, at_target, *at_companions})][
+        :MOST_COLUMNS
+    ]
     roles = overview.roles([name for at, name in enumerate(sample.columns) if at != at_target])
     unused = {name: roles.get(name, "") for name in others}
     leaks = [] if at_target < 0 else giveaways(sample[:, features], sample[:, at_target], schema.classes is not None)

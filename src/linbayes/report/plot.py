@@ -1,6 +1,7 @@
 """`lb.plot`: each function draws on `ax`, or on a new figure, and returns the matplotlib Axes.
 
 `y` is the true values or their column's name, and defaults to the column that the model was fitted to.
+`sample_weight`, `relative_weight` and `offset` are those of `lb.evaluate`. A dot's area shows its row's weight.
 """
 
 from collections.abc import Sequence
@@ -9,13 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy.special import softmax
-from scipy.stats import sem
 
 from linbayes.core.errors import InputError, require
 from linbayes.core.typing import Array, Data, Seed
 from linbayes.decision.losses import LossTable
 from linbayes.decision.risk import risks
 from linbayes.report import drawing
+from linbayes.report.companions import Companions
 from linbayes.report.drawing import Axes, literal
 from linbayes.report.effects import strongest_effects
 from linbayes.report.folds import Folds
@@ -42,22 +43,42 @@ def coefficients(model: Any, level: float = 0.95, *, most: int = 20, scaled: boo
     return drawing.effects(_axes(ax), found, f"change in {score} per {step}, with {100 * level:g}% intervals")
 
 
-def calibration(model: Any, X: Data, y: Data = None, *, level: float = 0.95, ax: Axes = None) -> Axes:
+def calibration(
+    model: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    level: float = 0.95,
+    ax: Axes = None,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
+    offset: Data = None,
+) -> Axes:
     """Stated probabilities against observed shares; for a regression, intervals against the truth."""
-    found = forecast(model, X, y, level=level)
+    companions = Companions(sample_weight, relative_weight, offset).completed(model, X)
+    found = forecast(model, X, y, companions, level=level)
     if classifies(model):
         return drawing.calibration(_axes(ax), found)
     return drawing.predictions(_axes(ax), found, model.schema_.target or "y")
 
 
-def loss_by_threshold(model: Any, X: Data, y: Data = None, loss: Any = None, *, ax: Axes = None) -> Axes:
+def loss_by_threshold(
+    model: Any,
+    X: Data,
+    y: Data = None,
+    loss: Any = None,
+    *,
+    ax: Axes = None,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
+) -> Axes:
     """For two classes, the realised loss at every threshold, and the threshold that theory gives.
 
     Without a loss table, every mistake costs 1.
     """
     if not classifies(model):
         raise InputError("A threshold divides two classes, and this model predicts a quantity.")
-    found = forecast(model, X, y)
+    found = forecast(model, X, y, Companions(sample_weight, relative_weight).completed(model, X))
     return drawing.loss_by_threshold(_axes(ax), found, _table(loss, list(found.classes)))
 
 
@@ -70,6 +91,8 @@ def decision_regions(
     loss: Any = None,
     level: float = 0.95,
     ax: Axes = None,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
 ) -> Axes:
     """The best class, or action under `loss`, over two numeric columns, with the others at typical values.
 
@@ -78,7 +101,8 @@ def decision_regions(
     """
     if not classifies(model):
         raise InputError("Decision regions need a classifier. For a regression, use prediction_band.")
-    section, ax = Section.of(model, X, y, columns, 2), _axes(ax)
+    section = Section.of(model, X, y, Companions(sample_weight, relative_weight), columns, 2)
+    ax = _axes(ax)
     across, up = np.meshgrid(*section.ranges(150))
     grid, classes = section.rows_at(across.ravel(), up.ravel()), model.classes_.tolist()
     p, table = model.predict_proba(grid), _table(loss, classes)
@@ -89,34 +113,48 @@ def decision_regions(
     if hasattr(model, "sample_scores"):
         keys += drawing.hatching(ax, across, up, _in_doubt(model, grid, table, chosen, level), level)
     if section.truth is not None:
-        keys += drawing.class_points(ax, section.values, section.codes(classes), classes, coloured=loss is None)
+        codes = section.codes(classes)
+        keys += drawing.class_points(ax, section.values, codes, section.weight, classes, coloured=loss is None)
     return drawing.finished(ax, keys, *map(literal, section.names))
 
 
 def prediction_band(
-    model: Any, X: Data, y: Data = None, *, column: str | int | None = None, level: float = 0.95, ax: Axes = None
+    model: Any,
+    X: Data,
+    y: Data = None,
+    *,
+    column: str | int | None = None,
+    level: float = 0.95,
+    ax: Axes = None,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
+    offset: Data = None,
 ) -> Axes:
     """Predictions and their intervals along one numeric column, with the others at typical values.
 
     For a regression or a fitted curve the band is for a new observation, and for logistic regression it is
-    for the probabilities.
+    for the probabilities. For counts it is for the expected count, at the median offset.
     """
     if not hasattr(model, "predict_interval"):
         raise InputError(f"{type(model).__name__} gives no intervals. Use a regression or a fitted curve.")
-    section, ax = Section.of(model, X, y, None if column is None else [column], 1), _axes(ax)
+    companions = Companions(sample_weight, relative_weight, offset)
+    section = Section.of(model, X, y, companions, None if column is None else [column], 1)
+    ax = _axes(ax)
     [along] = section.ranges(200)
     grid = section.rows_at(along)
-    lower, upper = model.predict_interval(grid, level)
+    typical = section.at_typical_offset(model, len(along))
+    lower, upper = typical.predict_interval(grid, level)
     interval, across = f"{100 * level:g}% interval", literal(section.names[0])
     if hasattr(model, "predict_proba"):
-        p, classes = model.predict_proba(grid), model.classes_
+        p, classes = typical.predict_proba(grid), model.classes_
         shown = [1] if len(classes) == 2 else range(len(classes))
         keys = [drawing.band(ax, along, p[:, k], lower[:, k], upper[:, k], literal(classes[k])) for k in shown]
         return drawing.finished(ax, keys, across, f"probability, with a {interval}")
-    keys = [drawing.band(ax, along, model.predict(grid), lower, upper, f"prediction and {interval}")]
+    keys = [drawing.band(ax, along, typical.predict(grid), lower, upper, f"prediction and {interval}")]
     if section.truth is not None:
-        label = "observed" if section.table.width == 1 else "observed, less the other columns' effects"
-        keys.append(ax.scatter(*section.values, section.adjusted_truth(model), s=9, c=drawing.GUIDE, label=label))
+        label = "observed" if section.varies_alone else "observed, less the other columns' effects"
+        areas = 9 * drawing.dot_areas(section.weight)
+        keys.append(ax.scatter(*section.values, section.adjusted_truth(model), s=areas, c=drawing.GUIDE, label=label))
     return drawing.finished(ax, keys, across, literal(section.target))
 
 
@@ -129,12 +167,18 @@ def learning_curve(
     folds: int = 5,
     random_state: Seed = 0,
     ax: Axes = None,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
+    offset: Data = None,
 ) -> Axes:
     """Held-out log density, within two standard errors, against training rows. Call again to add a model."""
-    split = Folds.of(X, target_of(model, y), classifies(model), folds, random_state)
-    densities = np.array([split.held_out(model, share).log_density for share in shares])
-    rows = [np.count_nonzero(split.labelled & (split.turn < share)) * (1 - 1 / folds) for share in shares]
-    mean, margin = densities.mean(axis=1), 2 * sem(densities, axis=1)
+    companions = Companions(sample_weight, relative_weight, offset).completed(model, X)
+    X = companions.without_replaced([model], X)
+    split = Folds.of(X, target_of(model, y), classifies(model), folds, random_state, companions)
+    forecasts = [split.held_out(model, share) for share in shares]
+    rows = [split.training_rows(share) for share in shares]
+    mean = np.array([found.weights.mean(found.log_density) for found in forecasts])
+    margin = 2 * np.array([found.weights.standard_error(found.log_density) for found in forecasts], float)
     ax = _axes(ax)
     drawing.band(ax, rows, mean, mean - margin, mean + margin, type(model).__name__).set_marker("o")
     ax.set(xscale="log", xlabel="training rows", ylabel="held-out log density")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,11 @@ from linbayes.data.writing import write_batches
 from linbayes.decision.class_prior import probabilities_in_use
 from linbayes.decision.losses import LossTable, QuantityLoss
 from linbayes.decision.risk import Cap, Capacity, choose, risks
+from linbayes.report.companions import Companions, at_offset
 from linbayes.report.effects import main_reasons
 from linbayes.report.forecasts import refuse_class_options
-from linbayes.report.rows import as_table, map_batches
+from linbayes.report.rows import as_table, map_batches, row_count
+from linbayes.report.weights import Weights
 
 Columns = dict[str, Any]
 
@@ -41,6 +44,9 @@ def write_predictions(
     reasons: int = 0,
     keep: Sequence[str] = (),
     write: Callable[[Iterator[pl.DataFrame], Any], None] = write_batches,
+    sample_weight: Data = None,
+    relative_weight: Data = None,
+    offset: Data = None,
 ) -> int:
     """Write one row for each row of X, in order, and return how many. A scan streams in bounded memory.
 
@@ -49,6 +55,8 @@ def write_predictions(
     A regression gives `prediction`, `sd`, `lower` and `upper`. `loss` adds `decision`, and `capacity` holds
     over all the rows. `reasons` adds that many of each row's largest contributions, from `explain`.
     `keep` names columns of X to copy, and `write` replaces the writer of the batches.
+
+    The weights and the offset are those of `evaluate`. Weights matter only to `capacity`, a share of their total.
     """
     keep = [keep] if isinstance(keep, str) else list(keep)
     if path is not None and isinstance(X, Scan):
@@ -59,6 +67,7 @@ def write_predictions(
         raise InputError("Novelty needs a model of the rows themselves: naive Bayes or a discriminant.")
     if is_dask(X) and hasattr(X, "columns"):  # or each column of the output could get its own order of a shuffle
         X = X.persist()
+    companions = Companions(sample_weight, relative_weight, offset).with_offset_of([model], X)
     rows = 0
 
     def frame_of(batch: Data) -> pl.DataFrame:
@@ -72,16 +81,26 @@ def write_predictions(
 
     with warning_once():
         if hasattr(model, "predict_proba"):
-            predict = _ClassColumns(model, X, loss, capacity, class_prior, level).of_batch
+            predict = _ClassColumns(model, X, companions, loss, capacity, class_prior, level).of_batch
         else:
             refuse_class_options(capacity=capacity, class_prior=class_prior)
-            predict = partial(_quantity_columns, model, None if loss is None else QuantityLoss.of(loss), level)
+            cost = None if loss is None else QuantityLoss.of(loss)
+            predict = partial(_quantity_columns, model, companions.offset, cost, level)
         write(map_batches(frame_of, X, getattr(model, "schema_", None)), path)
     return rows
 
 
 class _ClassColumns:
-    def __init__(self, model: Any, X: Data, loss: Any, capacity: Capacity, class_prior: Any, level: float | None):
+    def __init__(
+        self,
+        model: Any,
+        X: Data,
+        companions: Companions,
+        loss: Any,
+        capacity: Capacity,
+        class_prior: Any,
+        level: float | None,
+    ):
         Cap.check_loss(capacity, loss)
         if level is not None and not hasattr(model, "predict_interval"):
             raise InputError("Only logistic regression gives intervals for probabilities. Leave out the level.")
@@ -91,10 +110,23 @@ class _ClassColumns:
         self.probabilities = lambda batch: probabilities_in_use(model, batch, class_prior)
         self.table = table = None if loss is None else LossTable.of(loss, model.classes_.tolist())
         self.cap = cap = None if table is None else Cap.of(capacity, table)
-        self.winners: Array | None = None  # the rows of a stream that get the capped action
-        if table is not None and cap is not None and is_streamed(X):
-            batches = map_batches(self.probabilities, X, getattr(model, "schema_", None))
-            self.winners = cap.winners(np.concatenate([np.zeros(0), *(cap.gains(risks(p, table)) for p in batches)]))
+        self.winners: Array | None = None  # the rows that get the capped action, if one batch cannot tell
+        if table is not None and cap is not None:
+            companions = companions.with_weights_of([model], X)
+            if is_streamed(X) or companions.weighting.values is not None:
+                self.winners = self._winners(X, companions, table, cap)
+
+    def _winners(self, X: Data, companions: Companions, table: LossTable, cap: Cap) -> Array:
+        """A row has one decision, so it wins only if all its weight fits under the cap."""
+
+        def of_batch(rows: Data, _: None, values: Companions) -> Array:
+            gains = cap.gains(risks(self.probabilities(rows), table))
+            return np.array([gains, values.weights(np.ones(len(gains), bool))])
+
+        batches = companions.over_batches(of_batch, X, getattr(self.model, "schema_", None))
+        gains, weight = np.hstack([np.zeros((2, 0)), *batches])
+        weights = Weights.of(weight, companions.is_relative)
+        return (gains >= 0) & np.isclose(weights.within_cap(cap, gains), weights.values, rtol=1e-10, atol=0)
 
     def of_batch(self, X: Data, start: int) -> Columns:
         p, classes = self.probabilities(X), self.model.classes_
@@ -116,7 +148,10 @@ class _ClassColumns:
         return self.cap.choose(risk, self.winners[start : start + len(risk)])
 
 
-def _quantity_columns(model: Any, loss: QuantityLoss | None, level: float | None, X: Data, start: int) -> Columns:
+def _quantity_columns(
+    model: Any, offset: Data, loss: QuantityLoss | None, level: float | None, X: Data, start: int
+) -> Columns:
+    model = at_offset(model, np.full(row_count(X), offset) if isinstance(offset, Real) else offset)
     lower, upper = model.predict_interval(X, 0.95 if level is None else level)
     decision = {} if loss is None else {"decision": loss.best_action(model, X)}
     if not hasattr(model, "noise_sd_"):

@@ -1,6 +1,9 @@
 """Getting at the rows: in batches, by position, and apart from their target."""
 
-from collections.abc import Callable, Iterator
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -15,6 +18,8 @@ from linbayes.data.frames import as_frame, factorize_objects, is_dask, is_instan
 from linbayes.data.pairing import batches, is_streamed, split_columns
 from linbayes.data.reading import find_columns
 from linbayes.data.scan import Scan
+from linbayes.data.schema import positions
+from linbayes.data.tables import stacked
 
 Result = TypeVar("Result")
 
@@ -28,6 +33,30 @@ def map_batches(function: Callable[[Data], Result], X: Data, schema: Any = None)
         with place:
             result = function(frame)
         yield result
+
+
+def has_column(X: Data, name: str) -> bool:
+    """A pipe cannot be looked at without being used up, so it is taken to have the column."""
+    if isinstance(X, Scan):
+        if not all(os.path.isfile(os.path.expanduser(path)) for path in X.paths):
+            return True
+        unparsed = X if X.prepare else replace(X, options=X.options | {"parse": ()})
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # they come again when the rows are read
+            names: list[str] = next((frame.columns for frame, _, _ in unparsed.frames()), [])
+    elif isinstance(X, pl.LazyFrame):
+        names = X.collect_schema().names()
+    elif is_dask(X):
+        names = list(map(str, getattr(X, "columns", ())))
+    else:
+        names = [] if (table := as_frame(X)) is None else table.names
+    return bool(positions([name], names, loosely=True)[0] >= 0)
+
+
+def row_count(X: Data) -> int:
+    if (table := as_frame(X)) is not None:
+        return table.rows
+    return X.shape[0] if hasattr(X, "shape") and not is_dask(X) else len(X)
 
 
 def target_of(model: Any, y: Data) -> Data:
@@ -76,6 +105,19 @@ def only_columns(X: Data, names: list[str]) -> Data:
     return _transformed(X, chosen)
 
 
+def without_columns(X: Data, names: list[str]) -> Data:
+    """A table or a scan without these columns."""
+
+    def others(frame: Any) -> Any:
+        if isinstance(frame, pl.LazyFrame):
+            return frame.drop(names)
+        if is_dask(frame):
+            return frame.drop(columns=names)
+        return split_columns(frame, dict(zip(names, names, strict=True)))[0]
+
+    return _transformed(X, others) if names else X
+
+
 def _transformed(X: Data, function: Callable[[Any], Any]) -> Data:
     if not isinstance(X, Scan):
         return function(X)
@@ -106,6 +148,21 @@ def some_rows(X: Data, most: int) -> Data:
 def spread(rows: int, most: int) -> Array:
     """The positions of at most so many rows, evenly apart."""
     return np.linspace(0, rows - 1, min(rows, most)).astype(int)
+
+
+def spread_by_weight(weight: Array, count: int) -> Array:
+    """The positions of so many rows, evenly apart along the running total of the weights."""
+    return np.searchsorted(np.cumsum(weight), (np.arange(count) + 0.5) / count * weight.sum())
+
+
+def concatenated(parts: Sequence[Data]) -> Data:
+    """Batches of rows or of values as one. None and a single number stand for every batch."""
+    first = parts[0]
+    if len(parts) == 1 or first is None or np.isscalar(first):
+        return first
+    if isinstance(first, pl.DataFrame):
+        return stacked(parts)
+    return sys.modules["pandas"].concat(parts) if hasattr(first, "columns") else np.concatenate(parts)
 
 
 def as_table(X: Data, names: list[str] | None = None) -> Any:

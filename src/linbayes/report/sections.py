@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,37 +11,47 @@ import polars as pl
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Array, Data
-from linbayes.data.frames import as_frame, is_dask
-from linbayes.data.pairing import in_step
+from linbayes.data.frames import as_frame
 from linbayes.data.reading import find_columns
-from linbayes.data.schema import positions, spelling
+from linbayes.data.schema import positions
 from linbayes.data.targets import read_labels, read_quantities
+from linbayes.report.companions import Companions, at_offset
+from linbayes.report.forecasts import predicts_counts
 from linbayes.report.overview import is_ordered, with_nulls
-from linbayes.report.rows import as_table, split_target
+from linbayes.report.rows import as_table, concatenated, has_column, take
 
 
 @dataclass(frozen=True)
 class Section:
-    table: pl.DataFrame
+    table: pl.DataFrame  # the rows that have some weight
     names: list[str]  # of the columns that vary
     truth: Data
     target: str
     dimensions: int | None  # of the array that the model takes, or None for a table
+    weight: Array
+    offset: Array | None
 
     @classmethod
-    def of(cls, model: Any, X: Data, y: Data, columns: Sequence[str | int] | None, count: int) -> Section:
+    def of(
+        cls, model: Any, X: Data, y: Data, companions: Companions, columns: Sequence[str | int] | None, count: int
+    ) -> Section:
         schema = getattr(model, "schema_", None)
-        X, y = _gathered(X, y) if is_dask(X) else (X, y)
-        frame = as_frame(X)
         target = y if isinstance(y, str) else schema and schema.target
-        if y is None and frame and target and spelling(target) in map(spelling, frame.names):
+        if y is None and target and has_column(X, target):
             y = target
-        X, truth = split_target(X, y)
-        dimensions = None if frame else np.ndim(X)
+        X, truth, values = _in_memory(X, y, companions.completed(model, X), schema)
+        dimensions = None if as_frame(X) else np.ndim(X)
         table = with_nulls(as_table(np.reshape(X, (-1, 1)) if dimensions == 1 else X, schema and schema.column_names))
         if schema and schema.names:
             table = table[:, find_columns(schema.names, table.columns)]
-        return cls(table, _varying(table, columns, count), truth, target or "y", dimensions)
+        weight = values.weights(np.ones(len(table), bool))
+        offset = values.offsets(weight > 0)
+        if len(rows := np.flatnonzero(weight)) < len(table):
+            table = table[rows]
+            weight = weight[rows]
+            truth = None if truth is None else take(truth, rows)
+            offset = None if offset is None else offset[rows]
+        return cls(table, _varying(table, columns, count), truth, target or "y", dimensions, weight, offset)
 
     @property
     def values(self) -> list[Array]:
@@ -52,19 +61,32 @@ class Section:
         labels, codes = read_labels(self.truth)
         return positions(labels.tolist(), classes, loosely=True)[codes]
 
+    @property
+    def varies_alone(self) -> bool:
+        """Whether the rows differ in nothing else that the model sees."""
+        return self.table.width == 1 and self.offset is None
+
+    def at_typical_offset(self, model: Any, rows: int) -> Any:
+        """The model, for so many rows at the median offset."""
+        if self.offset is None:
+            return model
+        return at_offset(model, np.full(rows, _typical(pl.Series(self.offset), self.weight).item()))
+
     def adjusted_truth(self, model: Any) -> Array:
-        """Each row's residual, added to the prediction for a typical row at the same place."""
+        """Each row's target, moved as its prediction would move if it were a typical row at the same place."""
         truth = read_quantities(self.truth)
-        if self.table.width == 1:
+        if self.varies_alone:
             return truth
-        return truth - model.predict(self._as_given(self.table)) + model.predict(self.rows_at(*self.values))
+        own = at_offset(model, self.offset).predict(self._as_given(self.table))
+        typical = self.at_typical_offset(model, len(truth)).predict(self.rows_at(*self.values))
+        return truth * typical / own if predicts_counts(model) else truth - own + typical
 
     def ranges(self, points: int) -> list[Array]:
         ends = [(np.nanmin(values), np.nanmax(values)) for values in self.values]
         return [np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), points) for low, high in ends]
 
     def rows_at(self, *coordinates: Array) -> Data:
-        typical = pl.DataFrame([_typical(column) for column in self.table])
+        typical = pl.DataFrame([_typical(column, self.weight) for column in self.table])
         rows = typical[np.zeros(len(coordinates[0]), int)]
         return self._as_given(rows.with_columns(map(pl.Series, self.names, coordinates)))
 
@@ -74,13 +96,14 @@ class Section:
         return rows.to_numpy()[:, 0] if self.dimensions == 1 else rows.to_numpy()
 
 
-def _gathered(X: Data, y: Data) -> tuple[Data, Data]:
-    """A Dask collection and its target in memory, from one run, since a second may order the rows differently."""
-    if not is_dask(y):
-        return X.compute(), y
-    rows, truths = zip(*in_step(lambda *both: both, X, None, y=y), strict=True)
-    join = sys.modules["pandas"].concat if hasattr(X, "columns") else np.concatenate
-    return join(rows), np.concatenate(truths)
+def _in_memory(X: Data, y: Data, companions: Companions, schema: Any) -> tuple[Data, Data, Companions]:
+    """The rows beside their values. A Dask collection is run once, since a second run may order them differently."""
+    parts = companions.over_batches(lambda *batch: batch, X, schema, y)
+    if not parts:
+        raise InputError("There are no rows to draw.")
+    rows, truths, values = zip(*parts, strict=True)
+    by_role = {role: concatenated([batch.given[role] for batch in values]) for role in companions.given}
+    return concatenated(rows), concatenated(truths), Companions(**by_role)
 
 
 def _varying(table: pl.DataFrame, columns: Sequence[str | int] | None, count: int) -> list[str]:
@@ -95,9 +118,12 @@ def _varying(table: pl.DataFrame, columns: Sequence[str | int] | None, count: in
     return names
 
 
-def _typical(column: pl.Series) -> pl.Series:
-    """The median, or the commonest level."""
-    values = column.drop_nulls().sort()
-    if values.is_empty():
+def _typical(column: pl.Series, weight: Array) -> pl.Series:
+    """The weighted median, or the level of most weight."""
+    rows = pl.DataFrame({"value": column, "weight": weight}).drop_nulls()
+    if rows.is_empty():
         return column.head(1)
-    return values.slice(len(values) // 2, 1) if is_ordered(values) else values.mode().sort().head(1)
+    totals = rows.group_by("value").sum().sort("value")
+    weights = totals["weight"].to_numpy()
+    at = np.argmax(np.cumsum(weights) > weights.sum() / 2 if is_ordered(column) else weights)
+    return totals["value"].slice(int(at), 1).alias(column.name)
