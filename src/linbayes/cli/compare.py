@@ -1,16 +1,15 @@
 """`linbayes compare`."""
 
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter, validators
 
-from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, Reading
+from linbayes.cli.options import ALL_COLUMNS, NO_WEIGHTS, Columns, DataPath, Json, Reading, Weighing
 from linbayes.cli.output import leaving_notes, records, show, show_json, skipping_note, working
 from linbayes.core.errors import InputError, LinbayesError
 
 CLASSIFIERS = ("logistic", "naive-bayes", "lda", "qda")
-LINEAR_PRIORS = ("weak", "evidence", "ard")
+PRIORS = ("weak", "evidence", "ard")
 
 
 def compare(
@@ -18,10 +17,11 @@ def compare(
     /,
     *,
     target: str,
-    model: tuple[Literal["logistic", "linear", "naive-bayes", "lda", "qda"], ...] = (),
+    model: tuple[Literal["logistic", "linear", "poisson", "naive-bayes", "lda", "qda"], ...] = (),
     folds: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=100))] = 5,
     json: Json = False,
     columns: Columns = ALL_COLUMNS,
+    weighing: Weighing = NO_WEIGHTS,
     reading: Reading = None,
 ) -> None:
     """Rank the models that suit a table by cross-validation, with the standard error of each difference.
@@ -40,29 +40,27 @@ def compare(
     folds
         The folds of the cross-validation.
     """
-    from linbayes.cli.task import Task
+    from linbayes.cli.task import OF_QUANTITIES, Task
     from linbayes.report.comparison import ranking
-    from linbayes.report.folds import Folds
 
-    task = Task.of(data, target, columns, reading)
-    names = model or (("linear",) if task.suited_model()[0] == "linear" else CLASSIFIERS)
-    sample, candidates = task.overview.sample, _candidates(names)
-    split = Folds.of(sample, task.target, "linear" not in names, folds)
+    task = Task.of(data, target, columns, weighing, reading)
+    names = model or ((suited,) if (suited := task.suited_model()[0]) in OF_QUANTITIES else CLASSIFIERS)
     forecasts, failures = {}, {}
-    for label, (name, settings) in candidates.items():
+    for label, (name, settings) in _candidates(names).items():
         try:
             with working(label):
-                rows = replace(split, X=sample[task.features(name)])
-                forecasts[label] = rows.held_out(task.estimator(name, **settings))
+                forecasts[label] = task.folds(name, folds).held_out(task.estimator(name, **settings))
         except LinbayesError as error:
             failures[label] = error
     if not forecasts:
         raise next(iter(failures.values()))
     first, skipped = next(iter(forecasts.values())), task.overview.missing[task.target]
-    sampled = f", sampled from {task.overview.rows:,}" if len(sample) < task.overview.rows else ""
-    table = ranking(forecasts | {"baseline": first.baseline()}, f"in {folds} folds{sampled}")
+    table = ranking(
+        forecasts | {"baseline": first.baseline()}, f"in {folds} folds{task.sampling_note()}", task.companions
+    )
     if json:
-        facts = {"rows": len(first.truth), "skipped_rows": skipped, "target": task.target, "folds": folds}
+        facts = {"rows": first.weights.total, "skipped_rows": skipped, "target": task.target, "folds": folds}
+        facts |= task.companions.names
         return show_json(facts | {"models": records(table), "left_out": task.left_out, "failed": failures})
     return show(
         table,
@@ -75,8 +73,14 @@ def compare(
 
 def _candidates(names: tuple[str, ...]) -> dict[str, tuple[str, dict[str, Any]]]:
     """By label, each model's name and settings."""
-    if "linear" not in names:
+    if set(names) <= set(CLASSIFIERS):
         return {name: (name, {}) for name in names}
-    if set(names) != {"linear"}:
-        raise InputError("linear predicts a quantity and the others a class, so their scores do not compare.")
-    return {f"linear --prior {prior}": ("linear", {"prior": prior}) for prior in LINEAR_PRIORS}
+    if set(names) == {"linear", "poisson"}:
+        raise InputError(
+            "poisson gives probabilities of counts and linear gives densities, so their scores do not compare. "
+            "Run compare once for each."
+        )
+    name = next(name for name in names if name not in CLASSIFIERS)
+    if set(names) != {name}:
+        raise InputError(f"{name} predicts a quantity and the others a class, so their scores do not compare.")
+    return {f"{name} --prior {prior}": (name, {"prior": prior}) for prior in PRIORS}

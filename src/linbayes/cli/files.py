@@ -9,12 +9,14 @@ from typing import Any
 import polars as pl
 
 import linbayes as lb
+from linbayes.cli.options import NO_WEIGHTS, Weighing
 from linbayes.core.files import refuse_overwriting
 from linbayes.core.typing import Data
 from linbayes.data.scan import Scan, cell_types
 from linbayes.data.tables import stacked
 from linbayes.io.folders import PARQUET_SUFFIXES, Part
 from linbayes.io.options import ReadOptions
+from linbayes.report.companions import WEIGHT_ROLES, fitted_with
 
 STREAM_BYTES = 1 << 26  # files larger than this are never held in memory
 
@@ -49,11 +51,13 @@ def open_data_for(
     reading: ReadOptions | None,
     *,
     target: str | None = None,
+    weighing: Weighing = NO_WEIGHTS,
+    needs_weights: bool = True,
     extra: Any = (),
     as_written: bool = False,
     **options: Any,
 ) -> Data:
-    """The model's columns, its target and `extra`, with the types and spellings that training had.
+    """The model's columns, its target, weights and offset, and `extra`, with the types and spellings that training had.
 
     With `as_written`, the extra columns are not parsed, so their cells neither change nor fail.
     """
@@ -63,11 +67,25 @@ def open_data_for(
         types |= _label_type(schema.name(at), levels)
     if target is not None:
         types |= {target: "number"} if schema.classes is None else _label_type(target, schema.classes.tolist())
-    used = [*(schema.names or ()), *([] if target is None else [target])]
-    options |= {"parse": used} if as_written and extra and schema.names is not None else {}
-    options |= {"originals": extra} if schema.names is not None else {}
-    columns = None if schema.names is None or "*" in extra else list(dict.fromkeys([*used, *extra]))
-    return open_data(path, reading, types=types, columns=columns, **options)
+    given = weighing.arguments()
+    own = _own_columns(model, given, needs_weights)
+    types = dict.fromkeys([*given.values(), *own], "number") | types
+    if schema.names is None:
+        return open_data(path, reading, types=types, **options)
+    used = [*schema.names, *([] if target is None else [target]), *given.values()]
+    typed = [*used, *own, *(() if as_written else extra)]
+    if (own or (as_written and extra)) and "*" not in typed:
+        options |= {"parse": typed}
+    reads_all = own or "*" in extra  # the file may lack the fit's own columns, so they cannot be demanded
+    columns = None if reads_all else list(dict.fromkeys([*used, *extra]))
+    copied = extra if target is None else ()  # to the predictions
+    return open_data(path, reading, types=types, columns=columns, originals=copied, **options)
+
+
+def _own_columns(model: Any, given: dict[str, str], needs_weights: bool) -> list[str]:
+    """The fit's columns of weights and offsets that no flag replaces."""
+    replaced = {*given, *(WEIGHT_ROLES if not needs_weights or given.keys() & WEIGHT_ROLES else ())}
+    return [name for role, name in fitted_with(model).items() if name and role not in replaced]
 
 
 def target_name(model: Any, given: str | None) -> str:

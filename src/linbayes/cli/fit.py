@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter, validators
 
 import linbayes as lb
-from linbayes.cli.options import ALL_COLUMNS, Columns, DataPath, Json, ModelName, Reading
+from linbayes.cli.options import ALL_COLUMNS, NO_WEIGHTS, Columns, DataPath, Json, ModelName, Reading, Weighing
 from linbayes.cli.output import counted, leaving_notes, records, show, show_json, skipping_note, working
 from linbayes.core.errors import InputError, LinbayesError, listed
 from linbayes.core.locks import holding
@@ -31,6 +31,7 @@ def fit(
     folds: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=100))] = 5,
     json: Json = False,
     columns: Columns = ALL_COLUMNS,
+    weighing: Weighing = NO_WEIGHTS,
     reading: Reading = None,
 ) -> None:
     """Fit a model to a table, and say how it read each column and how well it predicts.
@@ -40,13 +41,14 @@ def fit(
         linbayes fit examples/penguins.csv --target species --out penguins.lbm
         linbayes fit reviews.csv --target label --model naive-bayes --kind body=text
         linbayes fit 'sales/*.parquet' --target amount --drop note --out sales.lbm
+        linbayes fit policies.csv --target claims --offset log_years --weights policies
 
     Parameters
     ----------
     target
         The column to predict.
     model
-        auto is linear for a quantity, naive-bayes where there is free text, and otherwise logistic.
+        auto is poisson with --offset, linear for a quantity, naive-bayes for free text, and otherwise logistic.
     out
         Where to save the model.
     prior
@@ -56,33 +58,34 @@ def fit(
     unlabelled
         em lets naive-bayes, lda and qda learn from rows that have no target.
     forgetting
-        The weight that a row keeps for each later row, such as 0.999, in the two regressions.
+        The weight that a row keeps for each later row, such as 0.999, in the regressions.
     folds
         The folds of the cross-validated score; 0 skips it.
     """
     from linbayes.cli.files import check_output
     from linbayes.cli.learning import learn
-    from linbayes.cli.task import Task
+    from linbayes.cli.task import OF_QUANTITIES, Task
     from linbayes.report.overview import giveaways
 
     check_output(out, data)
-    task = Task.of(data, target, columns, reading)
+    task = Task.of(data, target, columns, weighing, reading)
     name, reason = task.suited_model() if model == "auto" else (model, "")
     given = {"calibrate": calibrate, "unlabelled": unlabelled, "forgetting": forgetting}
     settings = {option: value for option, value in given.items() if value is not None}
     estimator = task.estimator(name, **settings, **_prior(prior))
     features, sample = task.features(name), task.overview.sample
-    skipped = learn(estimator, task.data, task.overview, task.target, features)
+    skipped = learn(estimator, task.data, task.overview, task.target, features, task.companions)
     summary, read = estimator.summary(), _columns(task, estimator)
     result = {
         "model": name,
         "rows": task.overview.rows - skipped,
         "skipped_rows": skipped,
         "target": task.target,
+        **task.companions.names,
         "classes": getattr(estimator, "classes_", None),
         "features": features,
         "left_out": task.unused(name),
-        "giveaways": giveaways(sample[features], sample[task.target], name != "linear"),
+        "giveaways": giveaways(sample[features], sample[task.target], name not in OF_QUANTITIES),
         "cross_validation": _cross_validation(task, name, estimator, folds),
         "out": out,
     }
@@ -92,10 +95,10 @@ def fit(
     if json:
         show_json(result | {"columns": records(read), "summary": {**summary.facts, "table": records(summary)}})
     else:
-        _show(result, read, reason, summary)
+        _show(result, task, read, reason, summary)
 
 
-def _show(result: dict[str, Any], read: SummaryTable, reason: str, summary: SummaryTable) -> None:
+def _show(result: dict[str, Any], task: "Task", read: SummaryTable, reason: str, summary: SummaryTable) -> None:
     leaks, out = result["giveaways"], result["out"]
     show(
         read,
@@ -103,7 +106,7 @@ def _show(result: dict[str, Any], read: SummaryTable, reason: str, summary: Summ
         *leaving_notes(result["left_out"]),
         reason and f"Chose --model {result['model']}, because {reason}.",
         summary,
-        _score_note(result["cross_validation"], result["rows"]),
+        _score_note(result["cross_validation"], result["rows"], task),
         leaks
         and f"Check {listed(leaks)}: {'it' if len(leaks) == 1 else 'each'} nearly gives the target away. "
         "If it is not known at the time of a prediction, the score is too good: leave it out with --drop.",
@@ -124,8 +127,6 @@ def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> di
     """On the overview's sample, which bounds the cost. A score that cannot be had does not undo the fit."""
     from sklearn.base import clone
 
-    from linbayes.report.folds import Folds
-
     if not folds:
         return None
     sample = task.overview.sample
@@ -134,23 +135,28 @@ def _cross_validation(task: "Task", name: str, estimator: Any, folds: int) -> di
     quicker = {"inference": "laplace"} if is_slow else {"inference": "ep"} if is_refined else {}
     try:
         with working("cross-validating"):
-            split = Folds.of(sample[task.features(name)], sample[task.target], name != "linear", folds)
-            found = split.held_out(clone(estimator).set_params(**quicker))
+            found = task.folds(name, folds).held_out(clone(estimator).set_params(**quicker))
     except LinbayesError as error:
         return {"error": str(error)}
     scores = found.scores() | {"baseline": found.baseline().scores()}
-    return {"folds": folds, "rows": len(found.truth), **quicker, **scores}
+    return {"folds": folds, "rows": found.weights.total, **quicker, **scores}
 
 
-def _score_note(validation: dict[str, Any] | None, rows: int) -> SummaryTable | str:
+def _score_note(validation: dict[str, Any] | None, rows: int, task: "Task") -> SummaryTable | str:
     from linbayes.report.evaluation import score_table
+    from linbayes.report.weights import rows_text
 
     if validation is None or "error" in validation:
         return "" if validation is None else f"There is no cross-validated score. {validation['error']}"
-    scored = counted(validation["rows"], "row") + (f" of {rows:,}" if validation["rows"] < rows else "")
+    if task.companions.sample_weight is None:
+        scored = counted(validation["rows"], "row") + (f" of {rows:,}" if validation["rows"] < rows else "")
+    else:
+        scored = f"{rows_text(validation['rows'])} rows{task.sampling_note()}"
     caveat = "Laplace, for speed, which tends to overstate log loss; linbayes compare uses the full method"
     facts = {"Method in the folds": caveat} if validation.get("inference") == "laplace" else {}
-    return score_table(validation, f"Cross-validated score, in {validation['folds']} folds of {scored}", facts)
+    return score_table(
+        validation, f"Cross-validated score, in {validation['folds']} folds of {scored}", task.companions.facts | facts
+    )
 
 
 def _columns(task: "Task", estimator: Any) -> SummaryTable:
@@ -159,6 +165,7 @@ def _columns(task: "Task", estimator: Any) -> SummaryTable:
     schema, sample = estimator.schema_, task.overview.sample
     kinds = {column: schema.kind(at) for at, column in enumerate(schema.names)}
     kinds |= getattr(estimator, "feature_kinds_", {}) | {task.target: "target"}
+    kinds |= {name: label for label, name in task.companions.facts.items()}
     table: dict[str, Any] = {
         "column": sample.columns,
         "kind": [kinds.get(column, "left out") for column in sample.columns],

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from linbayes.core.errors import InputError
 from linbayes.io.options import ReadOptions
 
-ModelName = Literal["auto", "logistic", "linear", "naive-bayes", "lda", "qda"]
+ModelName = Literal["auto", "logistic", "linear", "poisson", "naive-bayes", "lda", "qda"]
 
 _FORMATS = "A CSV, TSV, xlsx, Parquet or JSON Lines file, a quoted glob, or - for standard input."
 DataPath = Annotated[str, Parameter(help=_FORMATS)]
@@ -70,7 +70,35 @@ class Deciding:
         }
 
 
+@Parameter(name="*", group="Weights and offsets")
+@dataclass(frozen=True, kw_only=True)
+class Weighing:
+    """The columns that go with the rows and are no features. A saved model's own are the default.
+
+    Parameters
+    ----------
+    weights
+        The column that counts the rows that each line stands for.
+    relative_weights
+        The column of survey, inverse-probability or inverse-variance weights, whose scale does not matter.
+    offset
+        The column of each row's log exposure, for a Poisson model.
+    """
+
+    weights: str | None = None
+    relative_weights: str | None = None
+    offset: str | None = None
+
+    def arguments(self) -> dict[str, Any]:
+        """As `fit`, `evaluate` and their kin take them."""
+        if self.weights is not None and self.relative_weights is not None:
+            raise InputError("Give --weights for counts of rows or --relative-weights, not both.")
+        by_role = {"sample_weight": self.weights, "relative_weight": self.relative_weights, "offset": self.offset}
+        return {role: name for role, name in by_role.items() if name is not None}
+
+
 ALL_COLUMNS = Columns()
+NO_WEIGHTS = Weighing()
 NO_COSTS = Deciding()
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import linbayes as lb
-from linbayes.cli.options import NO_COSTS, DataPath, Deciding, Json, ModelPath, Reading
+from linbayes.cli.options import NO_COSTS, NO_WEIGHTS, DataPath, Deciding, Json, ModelPath, Reading, Weighing
 from linbayes.cli.output import counted, show, show_json, to_json, working
 
 
@@ -23,6 +23,7 @@ def predict(
     novelty: Annotated[bool, Parameter(negative="")] = False,
     json: Json = False,
     deciding: Deciding = NO_COSTS,
+    weighing: Weighing = NO_WEIGHTS,
     reading: Reading = None,
 ) -> None:
     """Write a prediction for each row, in order, and with --loss a decision.
@@ -52,9 +53,19 @@ def predict(
     check_output(out, data, model, deciding.loss)
     estimator = open_model(model, data)
     options: dict[str, Any] = {"keep": keep, "level": level, "reasons": reasons, "novelty": novelty}
-    options |= deciding.arguments()
+    options |= deciding.arguments() | weighing.arguments()
     is_typed = json if out is None else out.lower().endswith((".parquet", ".jsonl", ".ndjson"))
-    rows = open_data_for(estimator, data, reading, extra=keep, as_written=not is_typed, once=not deciding.capacity)
+    is_capped = bool(deciding.capacity)
+    rows = open_data_for(
+        estimator,
+        data,
+        reading,
+        weighing=weighing,
+        needs_weights=is_capped,
+        extra=keep,
+        as_written=not is_typed,
+        once=not is_capped,
+    )
     options |= {"write": _print_json} if json and out is None else {}
     with working("predicting", visible=out is not None or not sys.stdout.isatty()):
         count = lb.write_predictions(estimator, rows, out, **options)

@@ -1,7 +1,17 @@
 """`linbayes report`."""
 
 import linbayes as lb
-from linbayes.cli.options import NO_COSTS, DataPath, Deciding, Json, KnownTarget, ModelPath, Reading
+from linbayes.cli.options import (
+    NO_COSTS,
+    NO_WEIGHTS,
+    DataPath,
+    Deciding,
+    Json,
+    KnownTarget,
+    ModelPath,
+    Reading,
+    Weighing,
+)
 from linbayes.cli.output import show, show_json, working
 
 
@@ -16,6 +26,7 @@ def report(
     training: bool | None = None,
     json: Json = False,
     deciding: Deciding = NO_COSTS,
+    weighing: Weighing = NO_WEIGHTS,
     reading: Reading = None,
 ) -> None:
     """Write one self-contained web page on a model and how it does on a table, for a non-specialist.
@@ -40,8 +51,15 @@ def report(
     estimator = open_model(model, data)
     target = target_name(estimator, target)
     with working("scoring"):
-        rows = open_data_for(estimator, data, reading, target=target, extra=["*"], as_written=True)
+        rows = open_data_for(estimator, data, reading, target=target, weighing=weighing, extra=["*"], as_written=True)
         result = lb.write_report(
-            estimator, rows, target, out=out, level=level, training=training, **deciding.arguments()
+            estimator,
+            rows,
+            target,
+            out=out,
+            level=level,
+            training=training,
+            **deciding.arguments(),
+            **weighing.arguments(),
         )
     return show_json(result | {"target": target, "out": out}) if json else show(f"Wrote the report to {out}.")
