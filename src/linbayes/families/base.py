@@ -39,6 +39,10 @@ class Family(ABC):
     def informative_rows(self, survey: Survey) -> float:
         """How many rows the table is worth: all of them, unless an outcome is rare."""
 
+    def unit(self, survey: Survey, has_intercept: bool) -> float:
+        """Of a linear predictor."""
+        return 1.0
+
     def loss(self, eta: Array, target: Array) -> Array:
         return self.loss_and_slope(eta, target)[0]
 

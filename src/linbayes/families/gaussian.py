@@ -12,7 +12,7 @@ class Gaussian(Family):
     """The loss is that at unit noise, less its constant. Dividing by the variance gives it at any other."""
 
     name = "gaussian"
-    usual_eta = 1.0  # in the target's sds
+    usual_eta = 0.3  # in the target's sds. Where few rows cannot tell signal from noise, most is taken for noise
 
     def loss_and_slope(self, eta: Array, target: Array) -> tuple[Array, Array]:
         error = eta - target
@@ -29,6 +29,9 @@ class Gaussian(Family):
 
     def informative_rows(self, survey: Survey) -> float:
         return survey.census.weight
+
+    def unit(self, survey: Survey, has_intercept: bool) -> float:
+        return unit_of(survey, has_intercept)
 
 
 def unit_of(survey: Survey, has_intercept: bool) -> float:

@@ -16,7 +16,7 @@ from linbayes.core.typing import Array
 # Jeffreys', for precise data, and one around 1, without which a few rows and a shrunken fit understate the noise.
 _PRIOR = ((0.1, 0.25), (1.5, 0.75))
 _MOST = 100
-_LEAST = 1e-13
+LEAST = 1e-13
 _LEAST_UNSEEN = 0.05
 _GRID = 96
 _DEPENDENCES = np.concatenate([np.linspace(0, 0.9, 19), 1 - np.geomspace(0.08, 1e-4, 12), [1]])
@@ -89,7 +89,7 @@ def least_sd(features: int, rows: float, has_varied: bool) -> float:
 
     Nor does a target that has not varied yet: by Laplace's rule of succession, the next row may be the first to differ.
     """
-    return max(_LEAST_UNSEEN if features >= rows else _LEAST, 0 if has_varied else (rows + 2) ** -0.5)
+    return max(_LEAST_UNSEEN if features >= rows else LEAST, 0 if has_varied else (rows + 2) ** -0.5)
 
 
 def integrated(

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from linbayes.core.arrays import to_host
 from linbayes.core.typing import Array
+from linbayes.data.block import Block
+from linbayes.data.moments import Survey
 from linbayes.inference.expansion import Expansion
 from linbayes.inference.problem import Problem
 from linbayes.inference.surrogate import GaussianRows, Surrogate
@@ -19,6 +21,7 @@ from linbayes.terms.design import Design, Rows
 
 MOST_DRIFT = 0.5  # logits, over which a parabola is still a fair likelihood
 _MOST_CLASSES = 64
+_REACH = 2.5  # typical steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,8 @@ class ClassMoments:
             or (form == "dense" and shape.coefficients > 2500)
         ):
             return None
-        grams = tuple(Gram(finished(each)) for each in problem.rows.fold(partial(_by_class, classes, form)))
+        rows = problem.blocks.map(partial(_winsorised, problem.design, problem.survey)).map(problem.design.rows)
+        grams = tuple(Gram(finished(each)) for each in rows.fold(partial(_by_class, classes, form)))
         weight = sum(float(gram.matrix[problem.design.constant, problem.design.constant]) for gram in grams)
         return cls(grams, weight * _powers(problem), anchor)
 
@@ -78,6 +82,17 @@ class ClassMoments:
 def _powers(problem: Problem) -> Array:
     logits = problem.family.start(problem.survey)
     return np.concatenate([[1], logits, [logits @ logits]])
+
+
+def _winsorised(design: Design, survey: Survey, block: Block) -> Block:
+    """A Gaussian as wide as a long tail would put rows far on the wrong side, where there are none."""
+    centre = design.linear.centre
+    reach = _REACH * design.linear.steps(survey)[: len(centre)]
+    if not block.is_sparse:
+        return replace(block, numbers=np.clip(to_host(block.numbers), centre - reach, centre + reach))
+    numbers = block.csr.astype(float)
+    numbers.data = np.clip(numbers.data, (centre - reach)[numbers.indices], (centre + reach)[numbers.indices])
+    return replace(block, numbers=numbers)
 
 
 def _by_class(classes: int, form: Form, rows: Rows) -> tuple[Array | BorderedGram, ...]:

@@ -63,7 +63,7 @@ class Coefficients:
         return self.mean + self.posterior.coef_scale * deviations
 
     def free(self, classes: Array | None) -> Gaussian:
-        """The Gaussian over the reported values that the others do not fix: all but the last class and level."""
+        """The Gaussian over the reported values that the others do not fix: all but the last class."""
         contrasts = self.report.contrasts
         covariance = self.posterior.covariance
         names = [name for name, is_free in zip(contrasts.names, contrasts.is_free, strict=True) if is_free]

@@ -185,9 +185,16 @@ class Conjugate:
         volume += np.log(totals / variances[:, None]).sum(axis=1)
         return -(misfit + volume) / 2 - self.log_volume
 
+    def _least(self, spectrum: _Spectrum) -> float:
+        """A residual that no feature can explain is evidence of the noise, however many features there are."""
+        unexplained = spectrum.rest + (spectrum.target[spectrum.values == 0] ** 2).sum()
+        return noise.LEAST if unexplained > (1e-6 * self.unit) ** 2 * self.rows else self.least_noise
+
     def _mixture(self, spectrum: _Spectrum) -> _Mixture:
         if self.last is None or not np.allclose(self.last[0], spectrum.sd, rtol=1e-12, atol=0):
-            grid = noise.integrated(partial(self._log_likelihood, spectrum), self.unit, self.least_noise, self.noise_sd)
+            grid = noise.integrated(
+                partial(self._log_likelihood, spectrum), self.unit, self._least(spectrum), self.noise_sd
+            )
             self.last = spectrum.sd, self._averaged(spectrum, *grid)
         return self.last[1]
 
@@ -201,6 +208,7 @@ class Conjugate:
         variance = held.noise.variance
         share = spectrum.vectors**2 @ prior.hyperprior.is_shared[self.proper]
         freedom = max(self.rows - len(self.flat), 0)
+        least = self._least(spectrum)
         start = np.log(prior.scale / prior.hyperprior.usual)
 
         def ratios(t: Array) -> Array:
@@ -216,9 +224,7 @@ class Conjugate:
 
         def profile(t: Array) -> Array:
             misfit, volume = sums(t)
-            return log_joint(
-                t, misfit, volume, np.maximum(misfit / max(freedom, 1), (self.least_noise * self.unit) ** 2)
-            )
+            return log_joint(t, misfit, volume, np.maximum(misfit / max(freedom, 1), (least * self.unit) ** 2))
 
         t, _ = noise.zoomed(profile, -8, 8)
         by_t = (t, *sums(t))
@@ -226,7 +232,7 @@ class Conjugate:
         def marginal(variances: Array) -> Array:
             return np.logaddexp.reduce(log_joint(*by_t, variances[:, None]), axis=1)
 
-        variances, probabilities, _ = noise.integrated(marginal, self.unit, self.least_noise)
+        variances, probabilities, _ = noise.integrated(marginal, self.unit, least)
         joint = probabilities[:, None] * softmax(log_joint(*by_t, variances[:, None]), axis=1) + 1e-300
         of_t = joint.sum(axis=0)
         growth = variances @ joint / of_t / variance  # of the noise's variance, given t

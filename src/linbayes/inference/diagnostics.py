@@ -30,6 +30,8 @@ class Diagnostics:
         infinite if the estimates did not converge.
     misclassified : float
         The fraction of some training rows for which Laplace's Gaussian favours another class than its mode does.
+    stretch : float
+        What a classifier's mean was multiplied by, after leave-one-out on fewer rows than it needs.
     sandwich : str
         Under relative weights, what the covariance was estimated from: "rows" or "clusters"; or "none", where there
         were too many coefficients.
@@ -44,4 +46,5 @@ class Diagnostics:
     mean_error: float | None = None
     sd_error: float | None = None
     misclassified: float | None = None
+    stretch: float | None = None
     sandwich: str | None = None

@@ -104,7 +104,7 @@ class _Turned:
     def prior(self, prior: Prior) -> Prior:
         """The narrow problem's."""
         sd = np.append(np.full(len(self.axes.axes), self.ratio(prior)), prior.sd[self.axes.constant])
-        return replace(prior, mean=np.zeros(len(sd)), sd=sd, hyperprior=None)
+        return replace(prior, mean=np.zeros(len(sd)), sd=sd)
 
 
 def _narrowed(whole: Problem, axes: PrincipalAxes, prior: Prior) -> Problem:

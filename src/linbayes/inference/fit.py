@@ -11,7 +11,7 @@ from scipy import sparse
 
 from linbayes.core.errors import IdentifiabilityError, InputError
 from linbayes.core.gaussian import Gaussian
-from linbayes.core.typing import Data
+from linbayes.core.typing import Array, Data
 from linbayes.data.census import Census
 from linbayes.data.moments import Survey
 from linbayes.data.ranges import Ranges
@@ -25,14 +25,16 @@ from linbayes.inference.normal import Normal
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.predictor import Predictor
 from linbayes.inference.prior import HELD, LEARNED, Prior, resolve
-from linbayes.inference.problem import local_losses
 from linbayes.inference.roots import Root
 from linbayes.inference.sandwich import Sandwich
 from linbayes.solvers import choice
-from linbayes.solvers.curvature import Curvature, RowSum
+from linbayes.solvers.curvature import Curvature, Local, RowSum
 from linbayes.solvers.dense import DenseCovariance, DenseFactorisation
+from linbayes.solvers.gram import Gram
+from linbayes.solvers.weights import WorkingWeights
 from linbayes.terms.contrasts import Contrasts
-from linbayes.terms.design import Design
+from linbayes.terms.design import Design, Rows
+from linbayes.terms.products import Products
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,9 @@ class Settings:
         references = {at: level for fit, _ in reversed(earlier) for at, level in fit.design.references.items()}
         return replace(self, references=references) if references else self
 
-    def resolved(self, design: Design, survey: Survey, family: Family, unit: float = 1.0) -> Prior:
+    def resolved(self, design: Design, survey: Survey, family: Family, products: Products | None) -> Prior:
         choice.check_size(design.size * family.dimension, self.prior is None)
-        return resolve(self.prior, design, survey, family, unit, is_fading=self.forgetting < 1)
+        return resolve(self.prior, design, survey, family, products, is_fading=self.forgetting < 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,13 +166,26 @@ class RegressionFit:
 Earlier = tuple[RegressionFit, float]  # a fit, and the fraction of their weight that its rows keep
 
 
-def with_means(design: Design, family: Family, batch: Batch | None, earlier: list[Earlier]) -> Design:
-    """The groups' means are weighted as the likelihood's curvature is, so earlier rows need no other summary."""
-    if not design.groups:
-        return design
-    summaries = [fit.expansion.transferred(fit.design, design) * kept for fit, kept in earlier]
-    parts = [part for summary in summaries for part in summary.curvature.parts]
-    if batch is not None:
-        point = summaries[0].point if summaries else np.zeros(family.dimension * design.size)
-        parts.append(RowSum(batch.blocks.map(design.rows).map(local_losses(family, point)), family.dimension))
-    return design.with_means(Curvature(tuple(parts)).averaged().times)
+def products_of(design: Design, batch: Batch | None, earlier: list[Earlier]) -> Products:
+    """Earlier rows are weighted as their likelihood's curvature is, so they need no other summary."""
+
+    def find() -> Array:
+        parts: list[Gram | RowSum] = []
+        for fit, kept in earlier:
+            curvature = fit.expansion.curvature.averaged().moved(fit.design.transfer_to(design))
+            total = max(curvature.of_constant(design.constant).item(), 1e-100)
+            parts += (curvature * (kept * fit.survey.census.weight / total)).parts
+        if batch is not None:
+            parts.append(RowSum(batch.blocks.map(design.rows).map(_with_own_weights), 1))
+        if not design.groups:
+            return Curvature(tuple(parts)).explicit("dense")
+        units = np.zeros((len(design.fixed), design.size))
+        units[np.arange(len(units)), design.fixed] = 1
+        return Curvature(tuple(parts)).times(units)
+
+    return Products(design, find)
+
+
+def _with_own_weights(rows: Rows) -> Local:
+    weights = rows.block.weights()[None]
+    return Local(rows.features, weights, weights, WorkingWeights(weights, np.ones((1, 1))))

@@ -18,11 +18,12 @@ from linbayes.families.poisson import Poisson
 from linbayes.inference.class_moments import MOST_DRIFT, ClassMoments
 from linbayes.inference.dual import DualSearch, can_turn
 from linbayes.inference.expansion import Expansion
-from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, with_means
+from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, products_of
 from linbayes.inference.hyperparameters import Hyperparameters, Tuner
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
+from linbayes.inference.recalibration import stretched
 from linbayes.inference.search import Search
 from linbayes.inference.surrogate import Surrogate
 from linbayes.solvers import choice
@@ -45,15 +46,16 @@ def fit_generalised(
     survey = reduce(add, [*(fit.survey * kept for fit, kept in earlier), own])
     family = family_of(survey)
     settings = settings.after(earlier)
-    design = with_means(settings.design(survey), family, batch, earlier)
+    products = products_of(settings.design(survey), batch, earlier)
+    design = products.with_means()
     fit = partial(_fit, settings, batch, earlier, survey, design, family)
     try:
-        return fit(settings.resolved(design, survey, family))
+        return fit(settings.resolved(design, survey, family, products))
     except IdentifiabilityError as error:
         if settings.prior is not None or not batch.may_wait(earlier):
             raise
         # More rows may yet settle the estimate. Until then, a weak prior gives a point to summarise these at.
-        weak = replace(settings, prior="weak").resolved(design, survey, family)
+        weak = replace(settings, prior="weak").resolved(design, survey, family, None)
         return replace(fit(weak), solution=partial(_refuse, error))
 
 
@@ -82,6 +84,9 @@ def _fit(
         elif survey.census.classes is not None and _may_be_updated(settings, batch, design):
             moments = ClassMoments.of(problem, None)
         prior, posterior, summary = _solve(problem, prior, settings.inference)
+    if posterior.held_out is not None:
+        before = (kept * scores for last, kept in earlier if (scores := last.posterior.held_out) is not None)
+        posterior = stretched(posterior, sum(before, posterior.held_out), prior.scarcity)
     return RegressionFit(survey, design, family, summary, (prior, posterior), batch.has_offset, moments)
 
 

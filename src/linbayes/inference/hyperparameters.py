@@ -51,6 +51,7 @@ class _Scales:
     of_slopes: int
     spread: float
     least: float = -np.inf  # of a slope's u
+    most: float = np.inf
 
     def steps(self, u: Array, prior: Prior, moments: Moments) -> Array:
         """At the optimum Σ (mean / sd)² = γ less the slope of the log hyperprior, where γ is a set's effective degrees
@@ -105,7 +106,9 @@ class Tuner:
         assert hyperprior is not None
         u = np.log([prior.scale / hyperprior.usual])
         least = np.log(hyperprior.least / hyperprior.usual) if hyperprior.least else -np.inf
-        scales = replace(self._scales(prior, 0, u, SHARED_SPREAD), least=least)
+        # Scarce rows separate, and the evidence of ever wider priors is then flatter than the errors in its slope.
+        most = max(2 * SHARED_SPREAD / prior.scarcity, u[0]) if prior.scarcity else np.inf
+        scales = replace(self._scales(prior, 0, u, SHARED_SPREAD), least=least, most=most)
         found, moved, moments, seen = self._maximise(start, scales)
         scaled = replace(found.prior, scale=prior.scale * float(np.exp(moved[0])))
         return found._replace(prior=scaled), moments, seen
@@ -133,8 +136,8 @@ class Tuner:
             )
 
         moved = np.zeros(count + (base.noise_sd is not None))
-        lowest = np.full(len(moved), -np.inf)
-        lowest[: scales.of_slopes] = scales.least - scales.u[: scales.of_slopes]
+        bounds = np.tile([[-np.inf], [np.inf]], len(moved))
+        bounds[:, : scales.of_slopes] = [[scales.least], [scales.most]] - scales.u[: scales.of_slopes]
         last = None
         for _ in range(60):
             here = at(moved)
@@ -147,8 +150,8 @@ class Tuner:
             )
             last = (moved, step)
             wanted = moved + np.clip(stride * step, -2, 2)
-            left = np.maximum(step if is_by_column else np.maximum(stride / 2, 1) * step, lowest - moved)
-            moved = np.maximum(wanted, lowest)
+            left = np.clip(step if is_by_column else np.maximum(stride / 2, 1) * step, *(bounds - moved))
+            moved = np.clip(wanted, *bounds)
             if np.sqrt(np.mean(left**2)) < _TOLERANCE and abs(left).max() < 2 * _TOLERANCE:
                 break
         # A scale is uncertain, with var u ≈ 1 / (2 Σ γ² + the hyperprior's curvature). Its mode would make intervals
@@ -156,7 +159,7 @@ class Tuner:
         information = 2 * scales.totals(moments.effective(here.prior) ** 2) / here.prior.dimension
         is_group = np.arange(count) >= scales.of_slopes
         wanted[:count] += (is_group | (not is_by_column)) / (information + np.where(is_group, 2, scales.spread**-2))
-        moved = np.maximum(wanted, lowest)
+        moved = np.clip(wanted, *bounds)
         return at(moved), moved, moments, here.prior
 
     def _noise_step(self, sd: float, prior: Prior, moments: Moments) -> float:

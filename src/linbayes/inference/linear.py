@@ -28,7 +28,7 @@ from linbayes.inference import compensated, refinement, roots
 from linbayes.inference.conjugate import Conjugate
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion, by_predictor
-from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, with_means
+from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, products_of
 from linbayes.inference.hyperparameters import Hyperparameters, Moments, Tuner
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.prior import Prior
@@ -58,22 +58,20 @@ def fit_linear(settings: Settings, batch: Batch | None, earlier: list[Earlier]) 
     own = [] if batch is None else [Survey(batch.census, *batch.blocks.fold(measure))]
     survey = reduce(add, surveys + own)
     design = settings.design(survey)
-    prior = _prior(settings, design, survey)
+    prior = settings.resolved(design, survey, _FAMILY, None)
     shape = _shape(settings, batch, earlier, design, prior)
     name = choice.cheapest(shape)
     most = _MOST_WITH_LEVELS if design.groups else _MOST_SPECTRAL
-    is_spectral = (name == "dense" and shape.size <= most) or (name == "dual" and shape.rank < shape.size)
+    # Only the spectrum integrates over the noise and the scale together, which a short table needs.
+    is_short = shape.rank < shape.size and (name == "dual" or shape.rank**2 * shape.size < _MOST_SPECTRAL**3)
+    is_spectral = is_short or (name == "dense" and shape.size <= most)
     if has_roots and (is_spectral or prior.name == "flat"):
         return _from_roots(settings, batch, earlier)
-    if design.groups:
-        design = with_means(design, _FAMILY, batch, earlier)
-        prior = _prior(settings, design, survey)
-        shape = _shape(settings, batch, earlier, design, prior)
+    products = products_of(design, batch, earlier)
+    design = products.with_means()
+    prior = settings.resolved(design, survey, _FAMILY, products)
+    shape = _shape(settings, batch, earlier, design, prior) if design.means else shape
     return _from_expansions(settings, batch, earlier, survey, design, shape, prior)
-
-
-def _prior(settings: Settings, design: Design, survey: Survey) -> Prior:
-    return settings.resolved(design, survey, _FAMILY, unit_of(survey, settings.fit_intercept))
 
 
 def _least_noise(design: Design, survey: Survey) -> float:
@@ -109,10 +107,10 @@ def _from_roots(settings: Settings, batch: Batch | None, earlier: list[Earlier])
     design = settings.design(survey) if earlier else parts[0][1]
     origin = roots.origin_of(survey, design)
     root = reduce(add, (each.transferred(old, design, origin) for _, old, each in parts))
-    plain = design
-    design = plain.with_means(root.gram_times)
-    root = root.transferred(plain, design, origin)
-    prior = _prior(settings, design, survey)
+    products = root.products(design)
+    design = products.with_means()
+    root = root.transferred(products.design, design, origin)
+    prior = settings.resolved(design, survey, _FAMILY, products)
     solve = partial(_by_spectrum, settings, root, design, survey, prior)
     if earlier and prior.name != "flat":
         return RegressionFit(survey, design, _FAMILY, root, _later(solve, settings, batch, earlier, design, prior))

@@ -15,6 +15,7 @@ from linbayes.inference.expansion import Approximation, Expansion
 from linbayes.inference.identifiability import refuse_aliasing, separation_error
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
+from linbayes.inference.surrogate import Surrogate
 from linbayes.inference.thinning import on_sample
 from linbayes.optimize.loop import Minimum, descend
 from linbayes.optimize.quasi_newton import QuasiNewton
@@ -93,6 +94,8 @@ def find_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) ->
             raise separation_error(problem.design, heading * problem.spans)
         return "converged" if _is_close(reach, decrement, tolerance) or decrement**2 < 1e-4 * faint else None
 
+    if isinstance(problem.history, Surrogate):  # whose curvature is a guide, and whose last digits mean nothing
+        return descend(objective, start, newton, halving, stop, 30, keep_trace=False).local.likelihood
     return _converged(descend(objective, start, newton, halving, stop, 300, keep_trace=False)).local.likelihood
 
 

@@ -31,6 +31,7 @@ class Posterior:
     skewness: Array | None = None  # of each reported coefficient
     cloud: Cloud | None = None
     coef_scale: float = 1.0  # of coefficients' sds over what the covariance gives: 1, but in some files of 0.2.0
+    held_out: Array | None = None  # the leave-one-out scores that stretched the mean
 
     def __post_init__(self) -> None:
         check_shapes(mean=(self.mean, (self.covariance.dimension * self.covariance.size,)))

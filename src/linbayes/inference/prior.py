@@ -14,12 +14,16 @@ from linbayes.families.base import Family
 from linbayes.inference.normal import Normal
 from linbayes.terms.contrasts import Contrasts
 from linbayes.terms.design import Design
+from linbayes.terms.products import Products
 
 WEAK = 2.5
 HELD = 1e-100  # the sd of a coefficient that is held at zero
 LEARNED = ("auto", "evidence", "ard")
 _NAMED = ("auto", "weak", "evidence", "ard")
 _WEAK_INTERCEPT = 5.0
+_FEWEST_ROWS = 1.5  # a slope, where the floor of "auto" begins. It is whole at one more
+_AMPLE_ROWS = 8  # a slope, from which a wide prior no longer inflates a classifier's slopes
+_MOST_WIDENING = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,7 @@ class Prior:
     dimension: int = 1
     scale: float = WEAK  # of a named prior, per typical step
     hyperprior: Hyperprior | None = None  # while it is being learned
+    scarcity: float = 0.0  # under "auto": 1 if the rows are too few for honest intervals, and 0 if they are enough
 
     @property
     def is_learned(self) -> bool:
@@ -93,9 +98,15 @@ def check_prior(prior: object) -> None:
 
 
 def resolve(
-    prior: Normal | str | None, design: Design, survey: Survey, family: Family, unit: float, is_fading: bool
+    prior: Normal | str | None,
+    design: Design,
+    survey: Survey,
+    family: Family,
+    products: Products | None,
+    is_fading: bool,
 ) -> Prior:
-    """`unit` is a linear predictor's. A prior that is to be learned is at the start of its search."""
+    """A prior to be learned is at the start of its search. Without `products`, columns count as uncorrelated."""
+    unit = family.unit(survey, design.intercept.is_fitted)
     mean = np.zeros(design.size)
     if prior is None:
         name = "flat"
@@ -107,10 +118,17 @@ def resolve(
         mean *= family.dimension == 1  # softmax cannot see what all classes share
     else:
         name = prior
-        sd = _weak(design, typical_steps(design, survey, is_fading), unit)
+        steps = typical_steps(design, survey, is_fading)
+        sd = _weak(design, steps, unit)
     sd[design.constant] = np.inf if design.intercept.is_fitted else HELD
     resolved = Prior(name, mean, sd, family.dimension)
-    return _to_learn(resolved, design, survey, family, unit) if resolved.is_learned else resolved
+    if not resolved.is_learned:
+        return resolved
+    least, most_widening, scarcity = _floor(design, steps, survey, family) if name == "auto" else (0.0, 1.0, 0.0)
+    if products is not None and most_widening > 1:
+        widening = np.clip(np.sqrt(products.inflation(steps[design.fixed])), 1, most_widening)
+        sd[design.fixed] *= np.where(sd[design.fixed] > HELD, widening, 1)
+    return _to_learn(replace(resolved, scarcity=scarcity), design, survey, family, least)
 
 
 def _weak(design: Design, steps: Array, unit: float) -> Array:
@@ -122,7 +140,8 @@ def _weak(design: Design, steps: Array, unit: float) -> Array:
     return sd
 
 
-def _to_learn(weak: Prior, design: Design, survey: Survey, family: Family, unit: float) -> Prior:
+def _to_learn(weak: Prior, design: Design, survey: Survey, family: Family, least: float) -> Prior:
+    unit = family.unit(survey, design.intercept.is_fitted)
     is_shared = (weak.sd > HELD) & design.is_slope
     for _, levels in design.groups:
         is_shared[levels] = False
@@ -131,7 +150,6 @@ def _to_learn(weak: Prior, design: Design, survey: Survey, family: Family, unit:
     shares = columns.nonzero / np.maximum(columns.weight, 1e-300)
     cells = np.where(shares < 0.5, shares, 1).sum() + len(design.categories)
     widest = family.usual_eta / max(float(cells), 1) ** 0.5
-    least = _least_scale(design, is_shared, survey, family) if weak.name == "auto" else 0.0
     scale = max(min(1.0, 0.4 * widest), least)  # modes under wider priors are slow to find
     sd = np.where(is_shared, weak.sd * (scale / WEAK), weak.sd)
     for _, levels in design.groups:
@@ -139,16 +157,20 @@ def _to_learn(weak: Prior, design: Design, survey: Survey, family: Family, unit:
     return replace(weak, sd=sd, scale=scale, hyperprior=Hyperprior(is_shared, min(1.0, widest), least, unit))
 
 
-def _least_scale(design: Design, is_shared: Array, survey: Survey, family: Family) -> float:
-    """A learned scale is pulled down by idle columns, and takes a real effect with it. So it is kept at several
-    standard errors, where it shrinks no slope by much, and rises to the weak prior's as rows are added.
+def _floor(design: Design, steps: Array, survey: Survey, family: Family) -> tuple[float, float, float]:
+    """The least scale of "auto", by how much more a slope's sd may follow its standard error, and the scarcity.
 
-    That gives way to nothing at two rows a slope, below which only shrinkage can predict at all.
+    A learned scale is pulled down by idle columns, and takes a real effect with it. So it is at least the slopes' equal
+    share of one weak prior on the whole linear predictor, as in Zellner's g-prior. That is a few standard errors, and
+    shrinks a classifier's slope about as much as fitting the other columns inflates it. With ample rows the floor
+    rises to the weak prior. With too few, only shrinkage can predict at all, and it falls away.
     """
-    slopes = max(int(is_shared[design.fixed].sum()) - len(design.categories) + len(design.groups), 1)
+    slopes = max(int((steps[design.fixed] > 0).sum()) - 1 - len(design.categories) + len(design.groups), 1)
     levels = max((term.size for term, _ in design.groups), default=0)
     rows = family.informative_rows(survey) * (1 - levels / survey.census.weight)  # those left within the groups
-    return min(4 * (max(rows / slopes - 2, 0) / slopes) ** 0.5, WEAK)
+    presence = float(np.clip(rows / slopes - _FEWEST_ROWS, 0, 1))
+    share = min(max(rows / slopes / _AMPLE_ROWS, 1) / slopes, 1) ** 0.5
+    return presence * share * WEAK, min(_MOST_WIDENING, 1 / share) ** presence, 1 - presence
 
 
 def typical_steps(design: Design, survey: Survey, is_fading: bool = False) -> Array:

@@ -80,7 +80,7 @@ class Problem:
         return total**0.5
 
     def local(self, coef: Array) -> Callable[[Rows], Local]:
-        return local_losses(self.family, coef)
+        return partial(_local, self.family, coef.reshape(self.family.dimension, -1))
 
     def first_order(self, coef: Array) -> tuple[float, Array]:
         """The loss and its gradient, in one pass."""
@@ -103,10 +103,6 @@ class Problem:
     def diagonal(self, coef: Array) -> Array:
         """Of the rows' own curvature: (classes or 1, features)."""
         return RowSum(self.rows.map(self.local(coef)), self.family.dimension).diagonal(self.family.basis)
-
-
-def local_losses(family: Family, coef: Array) -> Callable[[Rows], Local]:
-    return partial(_local, family, coef.reshape(family.dimension, -1))
 
 
 def _first_order(family: Family, coef: Array, rows: Rows) -> tuple[float, Array]:

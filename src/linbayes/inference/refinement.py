@@ -14,6 +14,7 @@ from scipy.special import softmax
 from linbayes.core.arrays import to_host
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
+from linbayes.data.source import Source
 from linbayes.inference import propagation, skew
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion
@@ -37,6 +38,7 @@ class Rung(NamedTuple):
     approximation: Approximation
     diagnostics: Diagnostics
     propagated: Propagated | None = None  # if its sites may yet show a skew
+    sites: Source | None = None  # if every row has one
 
 
 def tunes_by_sites(problem: Problem, prior: Prior, laplace: Approximation) -> bool:
@@ -82,7 +84,12 @@ def after_propagation(problem: Problem, result: Propagated) -> Rung:
     may_be_skewed = propagation.kind_of_sites(problem) is Sites and (
         bound > _MOST_SKEW or result.sites.fold(lambda sites: sites.misjudging(skew.DRAWN_GAP))
     )
-    return Rung(result.approximation, diagnostics, result if may_be_skewed else None)
+    return Rung(
+        result.approximation,
+        diagnostics,
+        result if may_be_skewed else None,
+        result.sites if result.rows == problem.count else None,
+    )
 
 
 def finished(problem: Problem, prior: Prior, rung: Rung, reporting: Reporting) -> tuple[Posterior, Expansion]:

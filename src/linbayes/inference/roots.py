@@ -21,6 +21,7 @@ from linbayes.inference.expansion import Expansion
 from linbayes.solvers.curvature import Curvature
 from linbayes.solvers.gram import Gram
 from linbayes.terms.design import Design
+from linbayes.terms.products import Products
 
 _FEW_FLOPS = 2e6  # below this the careful route costs nothing
 _LEAST_PIVOT = 1e-6  # a Gram matrix loses as many digits as its least pivot has zeros
@@ -57,9 +58,8 @@ class Root:
         features = (old.transfer_to(new) @ self.matrix[:, :-1].T).T
         return Root(np.column_stack([features, target]), origin)
 
-    def gram_times(self, vectors: Array) -> Array:
-        """Of the features alone."""
-        return vectors @ self.matrix[:, :-1].T @ self.matrix[:, :-1]
+    def products(self, design: Design) -> Products:
+        return Products(design, lambda: self.matrix[:, design.fixed].T @ self.matrix[:, :-1])
 
     @property
     def is_short(self) -> bool:

@@ -14,6 +14,7 @@ from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
 from linbayes.inference.propagation import Propagated
+from linbayes.inference.recalibration import held_out_scores
 from linbayes.inference.refinement import Rung
 from linbayes.terms.contrasts import Contrasts
 
@@ -55,9 +56,12 @@ class Search:
         """And the Gaussian summary of the likelihood."""
         problem = self.problem
         rung = self._climb(prior)
-        rung = rung if self.inference == "auto" else rung._replace(propagated=None)
+        is_scarce = prior.scarcity > 0 and problem.design.schema.classes is not None and self.inference != "laplace"
+        rung = rung if self.inference == "auto" and not is_scarce else rung._replace(propagated=None)
         reporting = reporting or Reporting(Contrasts.reported(problem.design), problem.family.basis)
         posterior, summary = refinement.finished(problem, prior, rung, reporting)
+        if is_scarce:
+            posterior = replace(posterior, held_out=held_out_scores(problem, posterior, rung.sites))
         if self.inference == "laplace" and prior.name != "flat" and problem.family.dimension > 1:
             misclassified = refinement.misclassified(problem, posterior, rung.approximation)
             posterior = replace(posterior, diagnostics=replace(posterior.diagnostics, misclassified=misclassified))

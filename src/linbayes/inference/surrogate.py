@@ -53,10 +53,12 @@ class GaussianRows:
         by_root = axes.T @ (slope * masses) @ nodes.T @ axes  # the loss's gradient in the root of η's covariance
         by_covariance = axes @ ((by_root + by_root.T) / (sds + sds[:, None])) @ axes.T
         gradient = np.outer(slope @ masses, mean) + by_covariance @ links
-        weights = WorkingWeights(family.working_weights(eta, targets) * masses, family.basis)
-        average = weights.total()
+        # By Stein's lemma that is also the average curvature, and sees a sharp bend that falls between the nodes.
+        values, vectors = np.linalg.eigh(by_covariance)
+        average = vectors * np.maximum(values, 0) @ vectors.T
         parts = [_weighted(part, average) for part in self.moments.grams]
         if is_exact:
+            weights = WorkingWeights(family.working_weights(eta, targets) * masses, family.basis)
             along = Features.of(np.vstack([np.ones(len(masses)), nodes]))
             excess = weights.hessian(along) - np.kron(average, np.eye(along.size))
             parts.append(Gram(rows * excess, family.dimension, np.vstack([mean, axes / sds @ axes.T @ links])))

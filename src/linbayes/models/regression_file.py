@@ -25,6 +25,7 @@ from linbayes.inference.expansion import Expansion
 from linbayes.inference.fit import RegressionFit
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import Prior
+from linbayes.inference.recalibration import STRETCHES
 from linbayes.inference.roots import Root
 from linbayes.inference.sandwich import Sandwich
 from linbayes.linalg.features import Features
@@ -65,9 +66,9 @@ def saved(fit: RegressionFit) -> Fields:
             ),
             *({"kind": "group_means"} | _picked(term, ("column", "by_level", "from_row")) for term in design.means),
         ],
-        "prior": _picked(prior, ("name", "scale"))
+        "prior": _picked(prior, ("name", "scale", "scarcity"))
         | {name: getattr(prior, name) if is_reusable else np.zeros(0) for name in ("mean", "sd")},
-        "posterior": _picked(posterior, ("mean", "log_evidence", "skewness", "coef_scale"))
+        "posterior": _picked(posterior, ("mean", "log_evidence", "skewness", "coef_scale", "held_out"))
         | {
             "covariance": _saved_covariance(posterior.covariance),
             "diagnostics": asdict(posterior.diagnostics),
@@ -90,6 +91,7 @@ def loaded(fields: Fields) -> RegressionFit:
         _array(given["sd"], None),
         family.dimension,
         float(given["scale"]),
+        scarcity=float(given["scarcity"]),
     )
     design = _design(fields["terms"], survey, is_flat=prior.name == "flat")
     posterior = _posterior(fields["posterior"], family, design)
@@ -142,6 +144,7 @@ def _posterior(fields: Fields, family: Family, design: Design) -> Posterior:
         None if fields["skewness"] is None else _array(fields["skewness"], len(family.basis), None),
         cloud or None,
         float(fields["coef_scale"]),
+        None if fields["held_out"] is None else _array(fields["held_out"], len(STRETCHES)),
     )
 
 

@@ -40,14 +40,17 @@ def of_levels(fit: RegressionFit) -> dict[str, str]:
 
 
 def of_prior(prior: Prior) -> str:
-    return {
+    kind = "weak" if prior.scale >= WEAK else "evidence with a floor" if prior.scarcity < 1 else "evidence"
+    words = {
         "flat": "flat (maximum likelihood)",
         "normal": "normal, as given",
-        "auto": f"auto, sd {prior.scale:.3g} per typical step of each column",
+        "auto": f"auto ({kind}), sd {prior.scale:.3g} or more per typical step of each column",
         "weak": f"weak, sd {WEAK} per typical step of each column",
         "evidence": f"evidence, sd {prior.scale:.3g} per typical step of each column",
         "ard": f"ard, a scale for each column around {prior.scale:.3g} per typical step",
     }[prior.name]
+    caution = ". With so few rows a coefficient, it shrinks them to predict: an interval may miss a real effect"
+    return words + caution * (prior.scarcity > 0.5)
 
 
 def of_method(posterior: Posterior) -> dict[str, str]:
@@ -58,7 +61,11 @@ def of_method(posterior: Posterior) -> dict[str, str]:
     elif diagnostics.sd_error is not None:
         solver += f". The sds are estimates, with a typical error of {max(diagnostics.sd_error, 0.001):.1%}"
     weights = {"Weights": _SANDWICHES[diagnostics.sandwich]} if diagnostics.sandwich else {}
-    return {"Method": _rung(posterior), "Solver": solver} | weights
+    is_stretched = diagnostics.stretch is not None and diagnostics.stretch > 1.005
+    method = _rung(posterior) + (
+        f", stretched {diagnostics.stretch:.3g} times by leave-one-out" if is_stretched else ""
+    )
+    return {"Method": method, "Solver": solver} | weights
 
 
 def _rung(posterior: Posterior) -> str:

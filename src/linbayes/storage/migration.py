@@ -121,7 +121,8 @@ def _prior(words: str) -> Fields:
     """Only its description was kept, and only that is needed."""
     scale = re.search(r"[\d.]+(e[-+]\d+)?", words)
     name = re.split("[ ,]", words)[0]
-    return {"name": name, "scale": float(scale[0]) if scale else 2.5, "mean": np.zeros(0), "sd": np.zeros(0)}
+    unknown = {"mean": np.zeros(0), "sd": np.zeros(0), "scarcity": 0.0}
+    return {"name": name, "scale": float(scale[0]) if scale else 2.5} | unknown
 
 
 def _posterior(old: Fields, dimension: int) -> Fields:
@@ -143,6 +144,7 @@ def _posterior(old: Fields, dimension: int) -> Fields:
         "skewness": old["skewness"],
         "cloud": None,
         "coef_scale": 1.0,
+        "held_out": None,
     }
     if is_diagonal:  # with one variance for all predictors, and in the ratio of sds that its rows had shown
         variance = (gaussian["factor"].reshape(dimension, -1) ** 2).mean(axis=0, keepdims=True)

@@ -19,7 +19,7 @@ class Category(Term):
     """Missing cells are one more level, the last, if there have been any.
 
     Coefficients are reported against the `reference` feature. A group has none: its levels are drawn from one
-    normal, whose sd is learned, and are reported against their average.
+    normal, whose sd is learned, and are reported against its mean.
     """
 
     column: int

@@ -48,13 +48,14 @@ class Contrasts:
         """Slopes in the table's order and units, and last the intercept at zero rather than at the centre.
 
         Only differences between levels are identified, so they are differences from a reference level, which is left
-        out, or from a group's average. As in R, the first category stands in for an absent intercept.
+        out. A group's are from the average of their population. As in R, the first category stands in for an absent
+        intercept.
         """
         base = _base(design)
         zeros = [
-            Zero(at, None if term.reference is None else at.start + term.reference)
+            Zero(at, at.start + term.reference)
             for term, at in zip(design.categories, design.levels, strict=True)
-            if base not in (None, at)
+            if term.reference is not None and at != base
         ]
         return cls(design, zeros, has_means=True, is_reported=True)
 
@@ -82,9 +83,8 @@ class Contrasts:
 
     @cached_property
     def is_free(self) -> Array:
-        """Which results are not fixed by the others."""
-        fixed = [zero.levels.stop - 1 for zero in self.zeros if zero.reference is None]
-        return ~np.isin(self.order, fixed + [self.design.constant] * (not self.design.intercept.is_fitted))
+        """Which of the reported results are fitted."""
+        return (self.order != self.design.constant) | self.design.intercept.is_fitted
 
     @cached_property
     def names(self) -> list[str]:
@@ -118,14 +118,10 @@ class Contrasts:
         return np.array([self.variances(each, each.__mul__) for each in variance])
 
     def of_third_cumulants(self, third: Array) -> Array:
-        """The same for third cumulants, but for the constant's, which is left as it is."""
+        """The same for the reported third cumulants, but for the constant's, which is left as it is."""
         third = third.copy()
         for levels, reference in self.zeros:
-            if reference is None:
-                part = 1 / (levels.stop - levels.start)
-                third[levels] = third[levels] * ((1 - part) ** 3 + part**3) - third[levels].sum() * part**3
-            else:
-                third[levels] -= third[reference]
+            third[levels] -= third[reference]
         return third[self.order]
 
     @cached_property

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -24,7 +24,6 @@ from linbayes.terms.intercept import Intercept
 from linbayes.terms.linear import Linear
 
 _FEW_FEATURES = 256  # up to which a small block is quicker dense
-_MOST_FIXED = 2_500  # features, up to which groups have their means
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +64,6 @@ class Design:
         schema = survey.census.schema
         categories = tuple(Category.of(survey, at, has_groups, references.get(at)) for at in schema.category_at)
         return cls(schema, Linear.of(survey, intercept), Intercept(intercept), categories, is_flat)
-
-    def with_means(self, gram_times: Callable[[Array], Array]) -> Design:
-        """`gram_times` multiplies vectors, one a row, by the Gram matrix of the features."""
-        fixed = self.fixed
-        if not self.groups or not 1 < len(fixed) <= _MOST_FIXED:
-            return self
-        units = np.zeros((len(fixed), self.size))
-        units[np.arange(len(fixed)), fixed] = 1
-        sums = gram_times(units)
-        means = (GroupMeans.of(term.column, sums[:, fixed], sums[:, at], self.constant) for term, at in self.groups)
-        return replace(self, means=tuple(term for term in means if term.size))
 
     @property
     def terms(self) -> tuple[Term, ...]:
