@@ -62,7 +62,7 @@ def _path(unknown: Source, recipe: Recipe, totals: ClassTotals) -> Iterator[Clas
     for weight in WEIGHTS:
         before = -np.inf
         for _ in range(_STEPS):
-            step = partial(_step, recipe, Mixture(recipe, add(totals, guessed)), weight)
+            step = partial(_step, recipe, Mixture(recipe, add(totals, guessed)).unshrunk(), weight)
             guessed, certainty, rows = unknown.fold(step) or (None, 0.0, 1.0)
             if abs(certainty / rows - before) < _SETTLED:
                 break

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from functools import reduce
 from typing import Any
 
@@ -24,7 +25,7 @@ from linbayes.generative.densities.categorical import LevelCounts, add_by_key
 from linbayes.generative.densities.multinomial import TokenCounts, counts_of, refuse_fractions
 from linbayes.generative.densities.normal import ClassMoments
 from linbayes.generative.densities.scatter import ClassScatter, PooledScatter
-from linbayes.generative.densities.smoothing import MEstimate
+from linbayes.generative.densities.smoothing import MEstimate, Version2Prior
 from linbayes.generative.densities.text import WordCounts
 
 # Each summary has `of(block, columns)`, `+`, `grown(growth, columns)` and `density(schema, smoothing)`.
@@ -64,9 +65,13 @@ class Recipe:
 
     schema: Schema
     columns: dict[str, Array]
-    smoothing: float | MEstimate
+    smoothing: float | MEstimate | Version2Prior
     class_prior: Array | None = None
     whole_counts: bool = False  # "multinomial" was a guess from sparse storage, which the cells must bear out
+
+    def smoothing_of(self, kind: str) -> float | MEstimate | Version2Prior:
+        """Levels have a pseudo-count of 1 under either prior of the discriminants."""
+        return 1.0 if isinstance(self.smoothing, Version2Prior) and kind not in CORRELATED else self.smoothing
 
     def sample_size(self, most: int) -> int:
         """How many rows a sample may have."""
@@ -107,12 +112,17 @@ class Mixture:
 
     def __init__(self, recipe: Recipe, totals: ClassTotals) -> None:
         self.densities: dict[str, Density] = {
-            kind: part.density(recipe.schema, recipe.smoothing) for kind, part in sorted(totals.parts.items())
+            kind: part.density(recipe.schema, recipe.smoothing_of(kind)) for kind, part in sorted(totals.parts.items())
         }
         self.shares = totals.weight / totals.weight.sum()
         self.prior = self.shares if recipe.class_prior is None else recipe.class_prior
         with np.errstate(divide="ignore"):
             self.log_prior = np.log(self.prior)[:, None]
+
+    def unshrunk(self) -> Mixture:
+        mixture = copy(self)
+        mixture.densities = {kind: density.unshrunk() for kind, density in self.densities.items()}
+        return mixture
 
     def log_likelihood(self, block: Block) -> Array:
         """ln p(x | class), as (classes, rows)."""

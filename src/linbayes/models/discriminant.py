@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +23,8 @@ class DiscriminantAnalysis(GenerativeClassifier):
     covariance
         "shared" by the classes (linear boundaries), or "per_class" (quadratic ones).
     prior
-        "auto" is a weak, unit-free conjugate prior with its Student-t predictive. None is maximum likelihood.
+        "auto" shrinks the means and covariances as far as the rows call for, whatever the columns' units, and
+        predicts by Student's t. None is maximum likelihood.
     class_prior
         Probabilities in the order of `classes_`, or a mapping by class. By default, the classes' shares.
     unlabelled
@@ -52,7 +54,7 @@ class DiscriminantAnalysis(GenerativeClassifier):
 
     @property
     def means_(self) -> Array:
-        """(classes, numeric columns)."""
+        """(classes, numeric columns): the posterior means, or with no prior the sample means."""
         return self._gaussians.mean
 
     @property
@@ -116,6 +118,10 @@ class DiscriminantAnalysis(GenerativeClassifier):
     def _recipe(self, schema: Schema, X: Data, earlier: Recipe | None) -> Recipe:
         return Recipe(schema, columns_by_kind(schema, None, self.covariance), float(self.prior is not None))
 
+    def _with_prior(self, recipe: Recipe) -> Recipe:
+        """A model from an older file takes the present prior when it is merged, as it does when it is updated."""
+        return super()._with_prior(replace(recipe, smoothing=float(bool(recipe.smoothing))))
+
     def _facts(self) -> dict[str, str]:
-        prior = "weak conjugate, with a Student-t predictive" if self.state_.recipe.smoothing else "none"
+        prior = "learned shrinkage, with a Student-t predictive" if self.state_.recipe.smoothing else "none"
         return {"covariance": self.covariance.replace("_", " "), "prior": prior}

@@ -65,6 +65,8 @@ def from_version_2(name: str, fields: Fields) -> Any:
         return _regression(fields)
     if name in _PARTS_OF_A_REGRESSION:
         return fields
+    if name == "Recipe" and fields["smoothing"] and not {"shared", "per_class"}.isdisjoint(fields["columns"]):
+        fields = fields | {"smoothing": build_record("version_2_prior", {})}
     return build_record(_TAGS[name], _ADDED.get(name, {}) | fields)
 
 

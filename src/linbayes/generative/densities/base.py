@@ -62,6 +62,10 @@ class Density(ABC):
         """The log density, but for a term that all classes share."""
         return self.log_density(block)
 
+    def unshrunk(self) -> Density:
+        """The same about the sample means. Shrunk at every step of EM, the classes would drift together."""
+        return self
+
     def unseen_columns(self, block: Block) -> list[int]:
         """The columns of numbers that serve as categories and hold a new one."""
         return []

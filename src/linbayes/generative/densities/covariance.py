@@ -1,15 +1,12 @@
-"""From cross-products to covariances. Everything here is in units of each column's sd within classes."""
+"""From cross-products to covariances. Everything here is in units of about each column's sd within classes."""
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.special import gammaln
 
 from linbayes.core.errors import IdentifiabilityError, listed
 from linbayes.core.gaussian import inverse_factor
@@ -18,7 +15,6 @@ from linbayes.core.typing import Array
 from linbayes.generative.densities.base import ratio
 
 _SINGULAR = 1e-12
-_STRENGTHS = 2 ** np.arange(0, 16, 0.5)
 
 
 @dataclass(frozen=True)
@@ -41,42 +37,15 @@ class Covariance:
         return cls(products / rows, rows)
 
     @classmethod
-    def posterior(cls, products: Array, freedom: float, guess: Covariance | None = None) -> Covariance:
-        """The mean under an inverse-Wishart prior whose own mean is `guess`, or the identity."""
+    def posterior(cls, products: Array, freedom: float, imagined: float, guess: Covariance | None = None) -> Covariance:
+        """The mean under an inverse-Wishart prior worth `imagined` rows, whose mean is `guess` or the identity."""
         mean = np.eye(len(products)) if guess is None else guess.matrix
-        imagined = _strength(products, freedom, mean)
         return cls((products + imagined * mean) / (freedom + imagined), freedom + imagined, imagined)
 
     @cached_property
     def whitener(self) -> Array:
         """The lower triangular W such that deviations @ W have the identity covariance."""
         return inverse_factor(self.matrix)
-
-
-def _strength(products: Array, freedom: float, guess: Array) -> float:
-    """The prior's worth, from one row to one a column, at which the marginal likelihood stops rising."""
-    width = len(products)
-    worths, steps = _STRENGTHS[max(width, 1) >= _STRENGTHS], np.arange(width) / 2
-    of_guess = _log_det(guess.copy())
-
-    @cache
-    def evidence(at: int) -> float:
-        before = (worths[at] + width + 1) / 2
-        after = before + freedom / 2
-        volumes = before * (width * np.log(worths[at]) + of_guess) - after * _log_det(products + worths[at] * guess)
-        return float((gammaln(after - steps) - gammaln(before - steps)).sum() + volumes)
-
-    return float(
-        worths[bisect_left(range(len(worths) - 1), True, key=lambda at: evidence(at + 1) < evidence(at) + 1e-6)]
-    )
-
-
-def _log_det(matrix: Array) -> float:
-    """Spoils the matrix."""
-    root, failed = lapack.dpotrf(matrix.T, clean=False, overwrite_a=True)
-    if failed:
-        raise np.linalg.LinAlgError("The matrix is not positive definite.")
-    return 2 * float(np.log(np.diag(root)).sum())
 
 
 def completed(products: Array, pairs: Array, rows: float) -> Array:

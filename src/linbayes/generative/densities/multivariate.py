@@ -9,15 +9,16 @@ import numpy as np
 from scipy.special import poch
 
 from linbayes.core.arrays import beside, to_host
-from linbayes.core.gaussian import refusing_singular
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.schema import Schema
 from linbayes.generative.densities import base
 from linbayes.generative.densities.base import Cells, Density, Description, Evidence, ratio
-from linbayes.generative.densities.covariance import Covariance, completed
+from linbayes.generative.densities.covariance import Covariance
+from linbayes.generative.densities.estimate import Estimate
 from linbayes.generative.densities.normal import Constants
 from linbayes.generative.densities.scatter import ClassScatter
+from linbayes.generative.densities.spectrum import unit_optimism
 from linbayes.linalg.products import norms, tiles_for
 
 _SOLVED_AT_ONCE = 1 << 20  # matrix entries
@@ -69,46 +70,27 @@ class Metric:
 
 
 class Multivariate(Density):
-    def __init__(self, scatter: ClassScatter, has_prior: bool, schema: Schema) -> None:
+    def __init__(self, scatter: ClassScatter, estimate: Estimate) -> None:
         moments = scatter.moments
-        self.columns, self.pooled, self.has_prior = moments.columns, scatter.pooled, has_prior
+        self.scatter = scatter
+        self.estimate = estimate
+        self.columns = moments.columns
+        self.pooled = scatter.pooled
+        self.has_prior = estimate.has_prior
         self.centre, overall = moments.overall
-        self.varies, self.constants = overall > 0, Constants(moments)
-        self.mean: Array = np.where(moments.count > 0, moments.mean, self.centre)
+        self.varies = overall > 0
+        self.constants = Constants(moments)
         self.count = moments.count.max(axis=1)
-        sd = np.sqrt(moments.within()[self.varies])
-        with refusing_singular("smaller weights, or leaving out columns that repeat others"):
-            shared, self.covariances = self._covariances(scatter, sd, schema)
-            self.metrics = [Metric(covariance, sd, self.varies) for covariance in self.covariances]
-        self.rows = np.array([[covariance.rows] for covariance in self.covariances])
-        # A row reaches its class's covariance directly, and again through the shared one that is its prior.
-        self.echo = np.array([0 if self.pooled else each.imagined / shared.rows for each in self.covariances])
-        self.widening = 1 + has_prior * ratio(1, self.count[:, None], 1)  # for the doubt about the mean
+        self.mean: Array = np.where(moments.count > 0, moments.mean, self.centre)
+        self.mean[:, self.varies] += estimate.shift * estimate.sd
+        self.covariances = estimate.covariances
+        self.metrics = [Metric(covariance, estimate.sd, self.varies) for covariance in self.covariances]
+        rows = np.array([covariance.rows for covariance in self.covariances])
+        self.rows = (rows / (1 + rows * estimate.doubt))[:, None]  # which set the Student-t's tails
+        self.widening = 1 + self.has_prior * ratio(estimate.reliability, self.count, 1)[:, None]  # the mean's doubt
 
-    def _covariances(self, scatter: ClassScatter, sd: Array, schema: Schema) -> tuple[Covariance, list[Covariance]]:
-        """The pooled covariance, and those that the classes use."""
-        products = self._varying(scatter.products) / sd / sd[:, None]
-        rows, freedom = self.count, np.maximum(self.count - 1, 0)
-        pairs = None if scatter.pairs is None else self._varying(scatter.pairs)
-        pooled = products.sum(axis=0)
-        if pairs is not None:
-            pooled = completed(pooled, pairs.sum(axis=0), rows.sum())
-        if self.has_prior:
-            shared = Covariance.posterior(pooled, freedom.sum())
-        else:
-            names = [schema.name(at) for at in self.columns[self.varies]]
-            shared = Covariance.likeliest(pooled, rows.sum(), names, "within classes")
-
-        def own(k: int, label: object) -> Covariance:
-            product = products[k] if pairs is None else completed(products[k], pairs[k], rows[k])
-            if self.has_prior:
-                return Covariance.posterior(product, freedom[k], shared)
-            return Covariance.likeliest(product, rows[k], names, f"of class '{label}'") if rows[k] else shared
-
-        return shared, [shared] if self.pooled else [own(*each) for each in enumerate(np.asarray(schema.classes))]
-
-    def _varying(self, matrices: Array) -> Array:
-        return matrices if self.varies.all() else matrices[:, self.varies][:, :, self.varies]
+    def unshrunk(self) -> Multivariate:
+        return self if self.estimate.stretch is None else Multivariate(self.scatter, self.estimate.conjugate())
 
     def _groups(self) -> Iterator[tuple[Metric, slice]]:
         """Each metric, and the classes that it serves."""
@@ -195,26 +177,42 @@ class Multivariate(Density):
         distances, log_det, size = self._distances(block)
         mean = 0.5 * (log_det + size * (1 + base.LOG_2PI))
         if held is not None:
-            distances, shrinkage = self._left_out(distances, size, to_host(block.target), held)
+            distances, shrinkage = self._left_out(block, distances, size, held)
             log_det = log_det + shrinkage
         unseen = self.constants.surprise(block).sum(axis=1)
         return Evidence(self._log(distances, log_det, size), mean, size / 2, unseen)
 
-    def _left_out(self, distances: Array, size: Array, own: Array, held: Array) -> tuple[Array, Array]:
-        """The distances and the change in ln det, by Sherman and Morrison; rough where cells are missing."""
+    def _left_out(self, block: Block, distances: Array, size: Array, held: Array) -> tuple[Array, Array]:
+        """The distances and the change in ln det. Only the conjugate estimate has them in closed form."""
+        if self.estimate.stretch is None:
+            return self._downdated(block, distances, size, held)
+        conjugate = self.unshrunk()
+        distances, shrinkage = conjugate._downdated(block, conjugate._distances(block)[0], size, held)
+        growth = self.estimate.stretch.distance_ratio * unit_optimism(np.maximum(self.count - 1, 0).sum())
+        return distances * (growth * self.widening / conjugate.widening), shrinkage
+
+    def _downdated(self, block: Block, distances: Array, size: Array, held: Array) -> tuple[Array, Array]:
+        """By Sherman and Morrison; rough where cells are missing."""
+        own = to_host(block.target)
         is_own = own == np.arange(len(self.mean))[:, None]
-        to_own = distances[own, np.arange(len(own))]
-        stretch = ratio(self.count[own], self.count[own] - held, 1)
-        group = 0 if self.pooled else own
-        rate = held * stretch * (1 + self.echo[group]) / self.rows[group, 0]
         is_complete = size == self.varies.sum()
-        rest = np.maximum(1 - rate * to_own, np.where(is_complete, 1e-9, 0.1))
-        if not self.pooled:
-            return np.where(is_own, stretch**2 * to_own / rest, distances), is_own * np.log(rest)
-        gram = self._white_means @ self._white_means.T
-        between = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
-        inner = np.where(is_complete, (distances + to_own - between[:, own]) / 2, to_own)
-        return np.where(is_own, stretch**2 * to_own / rest, distances + rate * inner**2 / rest), np.log(rest)
+        to_own = distances[own, np.arange(len(own))]
+        if self.pooled:
+            gram = self._white_means @ self._white_means.T
+            between = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
+            residual = to_own
+            times = np.array(self.estimate.direct)
+        else:
+            deviations = np.nan_to_num(base.finite_floats(block, self.columns) - self.mean[own])
+            residual = np.array([metric.distances(deviations, 0 * self.centre) for metric in self.metrics])
+            residual = np.where(is_complete, residual, to_own)
+            between = np.array([metric.distances(self.mean, self.mean[k]) for k, metric in enumerate(self.metrics)])
+            times = is_own * self.estimate.direct + np.reshape(self.estimate.echo, (-1, 1))
+        growth = ratio(self.count[own], self.count[own] - held, 1)
+        rate = held * growth * times / np.array([[covariance.rows] for covariance in self.covariances])
+        rest = np.maximum(1 - rate * residual, np.where(is_complete, 1e-9, 0.1))
+        inner = np.where(is_complete, (distances + residual - between[:, own]) / 2, to_own)
+        return np.where(is_own, growth**2 * to_own / rest, distances + rate * inner**2 / rest), np.log(rest)
 
     def cells(self, block: Block) -> Iterator[Cells]:
         """The distance dᵀPd splits as Σ dⱼ (Pd)ⱼ, and the fall from the density's peak in the same shares."""

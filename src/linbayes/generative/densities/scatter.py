@@ -8,6 +8,7 @@ import numpy as np
 
 from linbayes.core.arrays import as_float, beside, namespace, to_host
 from linbayes.core.errors import LimitError
+from linbayes.core.gaussian import refusing_singular
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
@@ -131,9 +132,11 @@ class ClassScatter:
 
     def density(self, schema: Schema, smoothing: object) -> base.Density:
         """No smoothing is maximum likelihood."""
+        from linbayes.generative.densities.estimate import estimated
         from linbayes.generative.densities.multivariate import Multivariate
 
-        return Multivariate(self, bool(smoothing), schema)
+        with refusing_singular("smaller weights, or leaving out columns that repeat others"):
+            return Multivariate(self, estimated(self, smoothing, schema))
 
 
 @record("pooled_scatter")

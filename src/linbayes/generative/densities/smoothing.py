@@ -35,6 +35,11 @@ class MEstimate:
         return hash(self.c)
 
 
+@record("version_2_prior")
+class Version2Prior:
+    """Marks a discriminant from a file of format version 1 or 2, whose prior left the class means alone."""
+
+
 def checked_smoothing(smoothing: Any) -> float | MEstimate:
     amount = smoothing.c if isinstance(smoothing, MEstimate) else smoothing
     if not (isinstance(amount, Real) and 0 <= float(amount) < np.inf):
