@@ -101,7 +101,9 @@ class Shrinkage:
         values = np.zeros((len(products), width))
         for k, each in enumerate(products):
             root = self.shared.whitener.T @ pivoted_root(each)
-            values[k, : root.shape[1]] = self.optimism * np.linalg.eigvalsh(root.T @ root)
+            values[k, : root.shape[1]] = np.linalg.eigvalsh(root.T @ root)
+        # A misfit of scale that all classes have in common is no evidence that they differ.
+        values *= ratio(width * freedom.sum(), values.sum())
         strength = likeliest_strength(values, width, freedom)
         return [
             self.stretch(Covariance.posterior(self.optimism * each, rows, strength, self.shared))
