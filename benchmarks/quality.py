@@ -1,10 +1,11 @@
-"""The default logistic regression's coverage in simulations, and its log loss beside a tuned pipeline.
+"""The default prior's coverage in simulations, and its log loss beside a tuned pipeline.
 
 The tables come from the folder that LINBAYES_REFERENCE_DATA names.
 """
 
 import os
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -70,17 +71,63 @@ def coverage():
         print(f"| {prior} | {sd} |", " | ".join(f"{share:.1%}" for share in covered), "|", flush=True)
 
 
+def single_effects():
+    """The coverage of the first column's 95% interval alone. A standard error is that of a fit with no effects."""
+    cases = {f"{z} se among {idle} idle": partial(_plain, z, idle) for idle in (3, 12, 30) for z in (1, 2, 3.5)}
+    cases |= {
+        "13 effects of 1 se": partial(_plain, 1, 12, others=1),
+        "13 effects of 0.7 a step": partial(_plain, None, 12),
+        "3.5 se among 12 idle, correlated at 0.5": partial(_plain, 3.5, 12, correlation=0.5),
+        "3.5 se among 12 idle, correlated at 0.9": partial(_plain, 3.5, 12, correlation=0.9),
+        "idle, correlated with 20 groups' effects": partial(_grouped, 20),
+    }
+    sizes = (100, 500, 5000)
+    print("| Case |", " | ".join(f"{name}, {rows:,}" for name in ("logistic", "linear") for rows in sizes), "|")
+    print("|---" * 7 + "|")
+    for name, case in cases.items():
+        shares = [_coverage(case, is_logistic, rows) for is_logistic in (True, False) for rows in sizes]
+        print(f"| {name} |", " | ".join(f"{share:.1%}" for share in shares), "|", flush=True)
+
+
+def _coverage(case, is_logistic, rows):
+    held = []
+    for seed in range(size(400, 2)):
+        random = np.random.default_rng([seed, rows])
+        X, eta, truth = case(random, rows, (2 if is_logistic else 1) / np.sqrt(rows))
+        if is_logistic:
+            model = lb.BayesianLogisticRegression().fit(X, random.random(rows) < expit(eta))
+        else:
+            model = lb.BayesianLinearRegression().fit(X, eta + random.normal(size=rows))
+        lower, upper = model.coef_interval()
+        held.append(lower.ravel()[0] < truth < upper.ravel()[0])
+    return np.mean(held)
+
+
+def _plain(z, idle, random, rows, error, others=0, correlation=0.0):
+    cov = correlation ** abs(np.subtract.outer(range(idle + 1), range(idle + 1)))
+    X = random.normal(size=(rows, idle + 1)) @ np.linalg.cholesky(cov).T
+    slopes = random.choice([-1, 1], idle + 1) * (0.7 if z is None else others * error)
+    if z is not None:
+        slopes[0] = z * error / np.sqrt(1 - correlation**2)
+    return X, X @ slopes, slopes[0]
+
+
+def _grouped(count, random, rows, error):
+    group = np.arange(rows) % count
+    effects = random.normal(size=count)[group]
+    return pd.DataFrame({"x": effects + random.normal(size=rows), "group": [f"g{each}" for each in group]}), effects, 0
+
+
 def log_loss():
-    print("| Table | linbayes | LogisticRegressionCV |\n|---|---|---|")
-    folds, gaps = StratifiedKFold(5, shuffle=True, random_state=0), []
+    print("| Table | linbayes | evidence | LogisticRegressionCV |\n|---|---|---|---|")
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    gaps = []
     for name in TABLES:
-        models = lb.BayesianLogisticRegression(), pipeline()
-        ours, peer = (
-            -cross_val_score(model, *table(name), cv=folds, scoring="neg_log_loss").mean() for model in models
-        )
-        gaps.append(ours - peer)
-        print(f"| {name} | {ours:.4f} | {peer:.4f} |", flush=True)
-    print(f"Mean difference: {np.mean(gaps):+.4f}")
+        models = lb.BayesianLogisticRegression(), lb.BayesianLogisticRegression("evidence"), pipeline()
+        losses = [-cross_val_score(model, *table(name), cv=folds, scoring="neg_log_loss").mean() for model in models]
+        gaps.append(np.subtract(losses, losses[-1]))
+        print(f"| {name} |", " | ".join(f"{loss:.4f}" for loss in losses), "|", flush=True)
+    print("| mean difference |", " | ".join(f"{gap:+.4f}" for gap in np.mean(gaps, axis=0)), "|")
 
 
 def tuning():
@@ -99,6 +146,6 @@ def tuning():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for word, study in [("coverage", coverage), ("loss", log_loss), ("tuning", tuning)]:
+    for word, study in [("coverage", coverage), ("effects", single_effects), ("loss", log_loss), ("tuning", tuning)]:
         if wanted(word):
             study()

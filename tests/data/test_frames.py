@@ -63,13 +63,13 @@ def test_later_rows_are_read_as_training_wrote_its_dates():
 @every_holder
 def test_whole_numbers_as_text_stay_levels(hold):
     model = lb.BayesianLinearRegression().fit(hold({"code": (DAYS % 3).astype(str).tolist(), "y": Y}), "y")
-    assert model.coef_names_ == ["code=0", "code=1", "code=2"]
+    assert model.coef_names_ == ["code=1", "code=2"]
 
 
 def test_a_categorical_of_decimals_stays_levels():
     doses = pd.Categorical(["0.5", "1.5"] * 150)
     for table in pd.DataFrame({"dose": doses}), {"dose": doses}:
-        assert lb.BayesianLinearRegression().fit(table, Y).coef_names_ == ["dose=0.5", "dose=1.5"]
+        assert lb.BayesianLinearRegression().fit(table, Y).coef_names_ == ["dose=1.5"]
 
 
 def test_a_word_among_decimals_is_named():

@@ -87,3 +87,15 @@ def test_the_codes(cells, codes):
     found = level_codes(graph.input("cells", onnx.TensorProto.STRING, ["rows"]), ["no", "yes"])
     proto = graph.model({"codes": (found.op("Cast", to=onnx.TensorProto.DOUBLE), ["rows"])}, {})
     assert session(proto).run(None, {"cells": np.array(cells, object)})[0].tolist() == codes
+
+
+@pytest.mark.parametrize("count", [20, 600])
+def test_groups_with_their_means(count):
+    random = np.random.default_rng(0)
+    group = random.integers(count, size=3000)
+    frame = pd.DataFrame({"x": random.normal(size=3000) + group / count, "group": [f"g{each}" for each in group]})
+    frame["kind"] = np.where(random.random(3000) < group / count, "p", "q")
+    model = lb.BayesianLinearRegression().fit(frame, frame.x + 3 * group / count + random.normal(size=3000))
+    new = frame[:6].assign(group=["g1", "new", "", "g2", "new", "new"], kind=["p", "q", "p", "r", "r", ""])
+    found = session(lb.to_onnx(model)).run(None, {name: np.asarray(new[name])[:, None] for name in new})
+    assert_allclose(found, model.predict(new.replace("", None), return_std=True), atol=1e-9)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 import linbayes as lb
-from linbayes.inference import fit
+from linbayes.inference import generalised
 
 Logistic = lb.BayesianLogisticRegression
 
@@ -42,7 +42,7 @@ def test_laplace_is_the_inverse_hessian_at_the_peers_mode(intercept, largest):
 def test_the_route_does_not_show(classes, prior, monkeypatch):
     train, y, new = short_table(classes)
     narrow = Logistic(prior).fit(train, y)
-    monkeypatch.setattr(fit, "can_turn", lambda *_: False)
+    monkeypatch.setattr(generalised, "can_turn", lambda *_: False)
     whole = Logistic(prior).fit(train, y)
     slack = 3 if prior == "ard" else 1  # its scales settle on average, not one by one
     assert_allclose(narrow.coef_sd_, whole.coef_sd_, rtol=0.03 * slack)
@@ -60,7 +60,7 @@ def test_an_update_goes_on_from_a_narrow_fit(monkeypatch):
         return Logistic(lb.Normal(0.1, mean=0.02), "laplace").fit(train, y).partial_fit(new, y[:10])
 
     narrow = updated()
-    monkeypatch.setattr(fit, "can_turn", lambda *_: False)
+    monkeypatch.setattr(generalised, "can_turn", lambda *_: False)
     assert_allclose(narrow.coef_, updated().coef_, atol=1e-4)
     assert_allclose(narrow.coef_sd_, updated().coef_sd_, rtol=1e-3)
 

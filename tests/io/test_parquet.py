@@ -119,7 +119,8 @@ def test_an_ordered_categorical_keeps_its_order(graded, tmp_path, streamed, opti
     assert lb.read_table(path)["grade"].dtype == pl.Enum(GRADES)
     assert lb.read_table(path)["grade"].null_count() == 15
     found, expected = (lb.BayesianLinearRegression().fit(X, "y") for X in (lb.scan(path), graded))
-    assert [name for name in found.coef_names_ if "grade" in name] == list(expected.coef_names_[-4:])
+    assert [name for name in found.coef_names_ if "grade" in name] == list(expected.coef_names_[-3:])
+    assert found.references_["grade"] == "grade=low"
 
 
 def test_an_ordered_categorical_from_a_pipe(graded, monkeypatch):

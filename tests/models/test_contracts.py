@@ -120,7 +120,7 @@ def test_contributions_add_up_to_the_score(name):
     model, X, y = draw(name, (0, 60, 2))
     X = X.fill_nan(0.5)
     parts = model.fit(X, y).explain(X)
-    design = np.column_stack([X.drop("g"), X["g"].to_dummies()])
+    design = np.column_stack([X.drop("g"), X["g"].to_dummies()[:, 1:]])
     assert set(parts["column"]) == {*X.columns, "baseline"}
     totals = parts.group_by(parts.columns[:-2], maintain_order=True).agg(pl.sum("contribution"))["contribution"]
     assert_allclose(totals, (design @ model.coef_.T + model.intercept_).ravel(), atol=1e-10)

@@ -112,13 +112,13 @@ def test_large_softmax_reaches_the_mode():
     assert abs((model.coef_ - peer.coef_) / model.coef_sd_).max() < 1e-3
 
 
-def test_contrasts_sum_to_zero_and_shrink():
+def test_classes_sum_to_zero_and_shrink():
     X, y = simulate(20_000, classes=3)
     frame = pl.DataFrame({"x": X[:, 0], "g": np.array(list("abcd"))[np.digitize(X[:, 1], [-1, 0, 1])]})
     model = Model().fit(frame, y)
     coef, intercept = model.sample_coef(4000, 0)
-    assert abs(coef.sum(axis=1)).max() + abs(coef[..., 1:].sum(axis=2)).max() + abs(intercept.sum(axis=1)).max() < 1e-12
-    assert model.coef_sd_.max() < 0.05
+    assert abs(coef.sum(axis=1)).max() + abs(intercept.sum(axis=1)).max() < 1e-12
+    assert model.coef_sd_.max() < 0.05 * 2**0.5  # of a difference of two levels
     assert_allclose(coef.std(axis=0), model.coef_sd_, rtol=0.05)
     assert len(model.posterior_.names) == 2 * 5
     assert model.sample_scores(frame[:7], 3, 0).shape == (3, 7, 3)
@@ -281,8 +281,8 @@ def test_one_row_at_a_time_with_a_late_level(classes):
     model, whole = Model("weak"), Model("weak").fit(frame, y)
     for row in range(200):
         model.partial_fit(frame[row], y[row : row + 1], classes=range(classes))
-    assert model.coef_names_ == whole.coef_names_
-    assert abs((model.coef_ - whole.coef_) / whole.coef_sd_).max() < 1
+    assert (model.references_, whole.references_) == ({"g": "g=u"}, {"g": "g=t"})
+    assert abs((model.coef_ * [1, 1, -1] - whole.coef_) / whole.coef_sd_).max() < 1
     assert_allclose(model.coef_sd_, whole.coef_sd_, rtol=0.25)
 
 

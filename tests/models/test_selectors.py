@@ -28,7 +28,7 @@ def test_missing_cells_do_not_shift_the_choice(selector, model, y):
 
 @pytest.mark.parametrize("model", [lb.BayesianLogisticRegression, lb.DiscriminantAnalysis])
 def test_text_is_refused_by_name(model):
-    with pytest.raises(lb.InputError, match="'a=p'"):
+    with pytest.raises(lb.InputError, match="'a=q'"):
         SelectFromModel(model()).fit(WHOLE.assign(a=list("pq" * 100)), Y > 0).get_support()
 
 

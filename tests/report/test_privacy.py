@@ -37,6 +37,14 @@ def test_rare_levels_are_not_named(model, keep, text_of_report):
     assert [word for word in ("Tenrows", "Ninerows", "example.org") if word in text] == ["Tenrows"]
 
 
+@pytest.mark.parametrize(("first", "shown"), [("Bigtown", "Bigtown"), ("Aninerows", "the reference level")])
+def test_a_reference_level_is_named_unless_it_is_rare(first, shown, text_of_report):
+    table = PEOPLE.drop(columns="email").replace({"Ninerows": "Aninerows" if first != "Bigtown" else "Ninerows"})
+    text = text_of_report(lb.BayesianLinearRegression(), table)
+    assert f"town=Tenrows, against {shown}" in text
+    assert "inerows" not in text
+
+
 @pytest.mark.parametrize(
     ("model", "role"), [(lb.BayesianLinearRegression, "relative_weight"), (lb.NaiveBayes, "sample_weight")]
 )

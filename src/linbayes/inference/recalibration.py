@@ -26,7 +26,7 @@ from linbayes.solvers.dense import DenseCovariance
 from linbayes.terms.design import Rows
 
 STRETCHES = np.geomspace(1 / 2, 8, 13)
-_SPREAD = 0.75  # of ln(stretch) under its prior
+_SPREAD = 1.25  # of ln(stretch) under its prior
 _MOST_PAIRS = 1 << 22  # of predictors, over all the rows
 
 

@@ -75,6 +75,11 @@ class Regression(Estimator[RegressionFit]):
         return wording.references(self.state_)
 
     @property
+    def groups_(self) -> list[str]:
+        """The categories that are group effects: all their levels are listed, as deviations from the average."""
+        return [self.schema_.name(term.column) for term, _ in self.state_.design.groups]
+
+    @property
     def coef_scale_(self) -> Array:
         """A typical step of what each coefficient multiplies: `coef_ * coef_scale_` compares across columns."""
         fit = self.state_

@@ -52,7 +52,8 @@ def effects(ax: Axes, found: Sequence[Effect], axis: str) -> Axes:
     ax.hlines(rows, [effect.lower for effect in found], [effect.upper for effect in found], colours, linewidth=2)
     ax.scatter([effect.estimate for effect in found], rows, c=colours or None, zorder=3)
     classes = ["" if effect.of_class is None else f" → {literal(effect.of_class, 20)}" for effect in found]
-    ax.set_yticks(rows, [literal(effect.term) + suffix for effect, suffix in zip(found, classes, strict=True)])
+    terms = [literal(effect.term) + f" vs {literal(effect.against, 24)}" * bool(effect.against) for effect in found]
+    ax.set_yticks(rows, [term + suffix for term, suffix in zip(terms, classes, strict=True)])
     ax.set(xlabel=axis, ylim=(len(found) - 0.4, -0.6))
     ax.locator_params("x", nbins=5)
     return ax

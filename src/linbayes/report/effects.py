@@ -24,6 +24,7 @@ class Effect:
     estimate: float
     lower: float
     upper: float
+    against: str = ""  # for a level: its reference level, or what stands for it
 
 
 def strongest_effects(
@@ -41,11 +42,25 @@ def strongest_effects(
     classes = model.classes_.tolist() if len(estimate) > 1 else [None]
     steps = np.array([float(f"{step:.2g}") for step in scale]) if scaled else np.ones_like(scale)
     kinds = {name: model.schema_.kind(at) for at, name in enumerate(model.schema_.column_names)}
+    columns = model.coef_columns_
+    against = _baselines(model, hidden)
     changes = np.stack([estimate, lower, upper], axis=-1) * steps[:, None]
-    return [
-        Effect(str(names[j]), kinds.get(names[j], "level"), classes[k], float(steps[j]), *changes[k, j].tolist())
-        for k, j in zip(*np.unravel_index(order, estimate.shape), strict=True)
-    ]
+    effects = []
+    for k, j in zip(*np.unravel_index(order, estimate.shape), strict=True):
+        mean, low, high = changes[k, j].tolist()
+        kind = kinds.get(names[j], "level")
+        effects.append(
+            Effect(names[j], kind, classes[k], float(steps[j]), mean, low, high, against.get(columns[j], ""))
+        )
+    return effects
+
+
+def _baselines(model: Any, hidden: Collection[str]) -> dict[str, str]:
+    """What each category's levels are measured from."""
+    found = dict.fromkeys(model.groups_, "the average")
+    for column, name in model.references_.items():
+        found[column] = "the reference level" if name in hidden else name.removeprefix(f"{column}=")
+    return found
 
 
 def influences(model: Any, rows: Data, most: int) -> dict[str, float]:

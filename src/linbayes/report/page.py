@@ -159,7 +159,7 @@ def _influences(model: Any, rows: Data, sample: pl.DataFrame | None) -> dict[str
 def _effects(model: Any, sample: pl.DataFrame | None, target: str, level: float) -> dict[str, Any]:
     found = strongest_effects(model, level, MOST_EFFECTS, hidden=hidden_terms(model, sample))
     chart = _figure(drawing.effects, found, f"change in {drawing.score_name(model, target)}", height=_height(found))
-    return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_), "is_flat": model.prior is None}
+    return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_)}
 
 
 def _columns(

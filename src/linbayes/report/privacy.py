@@ -15,7 +15,7 @@ LEAST_ROWS = 10
 
 
 def hidden_terms(model: Any, rows: pl.DataFrame | None) -> set[str]:
-    """Of a regression's `coef_names_`. `rows` are some of the table's, if they are at hand."""
+    """Of a regression's `coef_names_` and `references_`. `rows` are some of the table's, if they are at hand."""
     rare = model.rare_terms(LEAST_ROWS)
     if not was_weighted(model):
         return rare
@@ -24,6 +24,7 @@ def hidden_terms(model: Any, rows: pl.DataFrame | None) -> set[str]:
     of_levels = {
         name for name, column in zip(model.coef_names_, model.coef_columns_, strict=True) if column in categories
     }
+    of_levels |= set(model.references_.values())
     common = {f"{column}={level}" for column in categories for level in _common_levels(rows, column)}
     return rare | (of_levels - common - {f"{column} (missing)" for column in categories})
 
