@@ -17,7 +17,7 @@ def ax():
 
 def test_coefficients_are_the_models_intervals(regression, ax):
     assert lb.plot.coefficients(regression, 0.8, scaled=False, ax=ax) is ax
-    names = list(regression.coef_names_)
+    names = [name + " vs u" * name.startswith("group=") for name in regression.coef_names_]
     order = [names.index(label.get_text()) for label in ax.get_yticklabels()]
     drawn = np.array(ax.collections[0].get_segments())[:, :, 0]
     np.testing.assert_allclose(drawn, np.transpose(regression.coef_interval(0.8))[order])

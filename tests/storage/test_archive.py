@@ -184,8 +184,10 @@ def test_every_route_of_the_last_release_opens_predicts_and_updates(name, tmp_pa
     model.partial_fit(X[:2], y[:2], sample_weight=[1e-9, 1e-9])
     if "diagonal" in name or name == "dual":  # whose scale is learned again, from a Gaussian summary
         assert np.corrcoef(model.coef_.ravel(), before.ravel())[0, 1] > 0.95
-    else:
-        assert abs((model.coef_ - before) / sd).max() < 0.15
+    else:  # the prior is today's from here on, so the result lies between the two fits
+        today = ROUTES["fitted"](name).coef_
+        gaps = np.maximum(model.coef_ - np.maximum(before, today), np.minimum(before, today) - model.coef_)
+        assert (gaps / sd).max() < 0.15
     assert model.partial_fit(X[:9], y[:9]).summary().facts["Rows"].startswith(f"{len(y) + 11:,}")
 
 

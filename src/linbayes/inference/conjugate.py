@@ -146,6 +146,8 @@ class Conjugate:
     def _spectrum(self, prior: Prior) -> _Spectrum:
         sd = prior.sd[self.proper]
         last = self.spectrum
+        if last is not None and (sd == last.sd).all():
+            return last
         if last is not None and (ratio := shared_ratio(sd, last.sd)):
             return last._replace(sd=sd, values=last.values * ratio)  # a common factor leaves the vectors as they are
         self.spectrum = self._by_eigenvalues(sd) or self._by_singular_values(sd)
@@ -191,7 +193,7 @@ class Conjugate:
         return noise.LEAST if unexplained > (1e-6 * self.unit) ** 2 * self.rows else self.least_noise
 
     def _mixture(self, spectrum: _Spectrum) -> _Mixture:
-        if self.last is None or not np.allclose(self.last[0], spectrum.sd, rtol=1e-12, atol=0):
+        if self.last is None or (self.last[0] != spectrum.sd).any():
             grid = noise.integrated(
                 partial(self._log_likelihood, spectrum), self.unit, self._least(spectrum), self.noise_sd
             )

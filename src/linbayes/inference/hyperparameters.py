@@ -50,7 +50,7 @@ class _Scales:
     u: Array
     of_slopes: int
     spread: float
-    least: float = -np.inf  # of a slope's u
+    least: float = -np.inf  # of the first u
     most: float = np.inf
 
     def steps(self, u: Array, prior: Prior, moments: Moments) -> Array:
@@ -130,14 +130,18 @@ class Tuner:
         is_by_column = scales.of_slopes > 1  # such scales settle only on average
 
         def at(moved: Array) -> Hyperparameters:
+            if not moved.any():
+                return base
             sd = base.prior.sd * np.append(np.exp(moved[:count]), 1)[scales.owner]
             return Hyperparameters(
                 replace(base.prior, sd=sd), base.noise_sd and base.noise_sd * float(np.exp(moved[-1]))
             )
 
         moved = np.zeros(count + (base.noise_sd is not None))
-        bounds = np.tile([[-np.inf], [np.inf]], len(moved))
-        bounds[:, : scales.of_slopes] = [[scales.least], [scales.most]] - scales.u[: scales.of_slopes]
+        highest = np.full(len(moved), np.inf)
+        lowest = -highest
+        lowest[0] = scales.least - scales.u[:1].sum()
+        highest[0] = scales.most - scales.u[:1].sum()
         last = None
         for _ in range(60):
             here = at(moved)
@@ -149,17 +153,17 @@ class Tuner:
                 1.0 if last is None else _secant_strides(moved - last[0], last[1] - step, 4 if is_by_column else 10)
             )
             last = (moved, step)
-            wanted = moved + np.clip(stride * step, -2, 2)
-            left = np.clip(step if is_by_column else np.maximum(stride / 2, 1) * step, *(bounds - moved))
-            moved = np.clip(wanted, *bounds)
-            if np.sqrt(np.mean(left**2)) < _TOLERANCE and abs(left).max() < 2 * _TOLERANCE:
+            wanted = moved + (stride * step).clip(-2, 2)
+            left = (step if is_by_column else np.maximum(stride / 2, 1) * step).clip(lowest - moved, highest - moved)
+            moved = wanted.clip(lowest, highest)
+            if left @ left < len(left) * _TOLERANCE**2 and abs(left).max() < 2 * _TOLERANCE:
                 break
         # A scale is uncertain, with var u ≈ 1 / (2 Σ γ² + the hyperprior's curvature). Its mode would make intervals
         # too narrow, so the prior gets the average variance instead: E e^(2u) = e^(2 (mode + var u)).
         information = 2 * scales.totals(moments.effective(here.prior) ** 2) / here.prior.dimension
         is_group = np.arange(count) >= scales.of_slopes
         wanted[:count] += (is_group | (not is_by_column)) / (information + np.where(is_group, 2, scales.spread**-2))
-        moved = np.clip(wanted, *bounds)
+        moved = wanted.clip(lowest, highest)
         return at(moved), moved, moments, here.prior
 
     def _noise_step(self, sd: float, prior: Prior, moments: Moments) -> float:
@@ -188,6 +192,8 @@ def _with_standouts(prior: Prior, first: Hyperprior, usual: Array, seen: Prior, 
     shared = (prior.scale * usual[at]) ** 2
     chance = chdtri(prior.dimension, _FALSE_ALARM / len(at)) / prior.dimension
     beyond = moments.squares[at] / share**2 - chance * (moments.variance[at] / share + shared)
+    if beyond.max() <= 0 and prior.hyperprior is first:
+        return None
     own = np.sqrt(shared + np.maximum(beyond, 0) * is_informed)
     if abs(np.log(own / prior.sd[at])).max() < 0.2:
         return None

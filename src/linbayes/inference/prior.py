@@ -154,6 +154,8 @@ def _to_learn(weak: Prior, design: Design, survey: Survey, family: Family, least
     sd = np.where(is_shared, weak.sd * (scale / WEAK), weak.sd)
     for _, levels in design.groups:
         sd[levels] = unit / 2
+    for _, means in design.placed_means:  # which stand for part of a group's effect, whose usual sd is one unit
+        sd[means] /= max(least, 1)
     return replace(weak, sd=sd, scale=scale, hyperprior=Hyperprior(is_shared, min(1.0, widest), least, unit))
 
 
@@ -168,9 +170,10 @@ def _floor(design: Design, steps: Array, survey: Survey, family: Family) -> tupl
     slopes = max(int((steps[design.fixed] > 0).sum()) - 1 - len(design.categories) + len(design.groups), 1)
     levels = max((term.size for term, _ in design.groups), default=0)
     rows = family.informative_rows(survey) * (1 - levels / survey.census.weight)  # those left within the groups
-    presence = float(np.clip(rows / slopes - _FEWEST_ROWS, 0, 1))
+    presence = min(max(rows / slopes - _FEWEST_ROWS, 0), 1)
     share = min(max(rows / slopes / _AMPLE_ROWS, 1) / slopes, 1) ** 0.5
-    return presence * share * WEAK, min(_MOST_WIDENING, 1 / share) ** presence, 1 - presence
+    widening = min(_MOST_WIDENING, 1 / share, _AMPLE_ROWS**2 * slopes / max(rows, 1))  # a high floor needs none
+    return presence * share * WEAK, max(widening, 1) ** presence, 1 - presence
 
 
 def typical_steps(design: Design, survey: Survey, is_fading: bool = False) -> Array:

@@ -15,10 +15,10 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from linbayes.core.arrays import to_host
 from linbayes.core.typing import Array
-from linbayes.data.source import Source
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.probabilities import logits_of
 from linbayes.inference.problem import Problem
+from linbayes.inference.propagation import Propagated
 from linbayes.linalg import cubature
 from linbayes.linalg.products import unpacked
 from linbayes.solvers.curvature import Local
@@ -41,7 +41,7 @@ class _Row(NamedTuple):
     precision: Array  # ...both times its weight
 
 
-def held_out_scores(problem: Problem, posterior: Posterior, sites: Source | None) -> Array | None:
+def held_out_scores(problem: Problem, posterior: Posterior, propagated: Propagated | None) -> Array | None:
     """The rows' total ln p(target | the other rows) at each of `STRETCHES`, if the covariance is exact and small."""
     covariance = posterior.covariance
     if not isinstance(covariance, DenseCovariance) or problem.count * covariance.dimension**2 > _MOST_PAIRS:
@@ -54,10 +54,10 @@ def held_out_scores(problem: Problem, posterior: Posterior, sites: Source | None
         eta = to_host(rows.eta(coef))
         return [_Row(to_host(rows.block.target), rows.block.weights(), eta.T, cov, to_host(local.slope).T, precision)]
 
-    if sites is None:
+    if propagated is None or propagated.sites is None:
         parts = problem.rows.fold(lambda rows: described(rows, problem.local(posterior.mean)(rows)))
     else:
-        parts = sites.fold(lambda each: described(rows := problem.design.rows(each.block), each.local(rows)))
+        parts = propagated.sites.fold(lambda each: described(rows := problem.design.rows(each.block), each.local(rows)))
     return _scores(_without_copies(_Row(*map(np.concatenate, zip(*parts, strict=True)))), covariance.basis)
 
 

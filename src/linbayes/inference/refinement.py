@@ -14,7 +14,6 @@ from scipy.special import softmax
 from linbayes.core.arrays import to_host
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
-from linbayes.data.source import Source
 from linbayes.inference import propagation, skew
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion
@@ -38,7 +37,7 @@ class Rung(NamedTuple):
     approximation: Approximation
     diagnostics: Diagnostics
     propagated: Propagated | None = None  # if its sites may yet show a skew
-    sites: Source | None = None  # if every row has one
+    complete: Propagated | None = None  # if every row has a site
 
 
 def tunes_by_sites(problem: Problem, prior: Prior, laplace: Approximation) -> bool:
@@ -88,7 +87,7 @@ def after_propagation(problem: Problem, result: Propagated) -> Rung:
         result.approximation,
         diagnostics,
         result if may_be_skewed else None,
-        result.sites if result.rows == problem.count else None,
+        result if result.rows == problem.count else None,
     )
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
+from linbayes.core.typing import Array
 from linbayes.inference import mode, propagation, refinement
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion
@@ -27,7 +26,8 @@ class Search:
         self.inference = inference
         self.tolerance = mode.EXACT
         self.expansion: Expansion | None = None
-        self.exact: tuple[Prior, Approximation] | None = None
+        self.exact: tuple[Array, Approximation] | None = None  # each with its prior's sds
+        self.climbed: tuple[Array, Rung] | None = None
         self.propagated: Propagated | None = None
 
     def moments(self, hyperparameters: Hyperparameters) -> Moments:
@@ -45,10 +45,16 @@ class Search:
         if self.propagated is not None:
             self.propagated = propagation.resumed(self.problem, prior, self.propagated, rough=True)
             return self.propagated.approximation
-        # A search that starts at the scale's floor mostly ends there, so its first mode had better be the last.
-        laplace = self._laplace(prior, rough=self.expansion is not None or prior.is_searched(self.problem.design))
+        # A search that starts at the scale's floor mostly ends there, so its first posterior had better be the last.
+        is_final = self.expansion is None and not prior.is_searched(self.problem.design)
+        laplace = self._laplace(prior, rough=not is_final)
         if self.inference == "laplace" or not refinement.tunes_by_sites(self.problem, prior, laplace):
             return laplace
+        if is_final:
+            rung = refinement.refined(self.problem, prior, laplace)
+            self.climbed = prior.sd, rung
+            self.propagated = rung.complete
+            return rung.approximation
         self.propagated = propagation.propagate(self.problem, prior, laplace, 0.0, rough=True)
         return self.propagated.approximation
 
@@ -61,13 +67,15 @@ class Search:
         reporting = reporting or Reporting(Contrasts.reported(problem.design), problem.family.basis)
         posterior, summary = refinement.finished(problem, prior, rung, reporting)
         if is_scarce:
-            posterior = replace(posterior, held_out=held_out_scores(problem, posterior, rung.sites))
+            posterior = replace(posterior, held_out=held_out_scores(problem, posterior, rung.complete))
         if self.inference == "laplace" and prior.name != "flat" and problem.family.dimension > 1:
             misclassified = refinement.misclassified(problem, posterior, rung.approximation)
             posterior = replace(posterior, diagnostics=replace(posterior.diagnostics, misclassified=misclassified))
         return posterior, summary
 
     def _climb(self, prior: Prior) -> Rung:
+        if self.climbed is not None and (prior.sd == self.climbed[0]).all():
+            return self.climbed[1]
         if self.propagated is not None:
             return refinement.after_propagation(self.problem, propagation.resumed(self.problem, prior, self.propagated))
         laplace = self._laplace(prior, rough=False)
@@ -77,7 +85,7 @@ class Search:
 
     def _laplace(self, prior: Prior, rough: bool) -> Approximation:
         problem = self.problem
-        if self.exact is not None and np.allclose(prior.sd, self.exact[0].sd, rtol=1e-12, atol=0):
+        if self.exact is not None and (prior.sd == self.exact[0]).all():
             return self.exact[1]
         if self.expansion is None:
             start, self.tolerance = mode.approach(problem, prior, rough)
@@ -88,5 +96,5 @@ class Search:
             start = mode.follow(problem, prior, guide, mode.ROUGH if rough else self.tolerance)
         self.expansion = mode.find_mode(problem, prior, start, mode.ROUGH if rough else self.tolerance)
         laplace = self.expansion.times(prior, problem.solver)
-        self.exact = None if rough else (prior, laplace)
+        self.exact = None if rough else (prior.sd, laplace)
         return laplace

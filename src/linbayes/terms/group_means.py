@@ -17,12 +17,13 @@ from linbayes.data.schema import Schema
 from linbayes.terms.base import Term
 
 _ROUNDING = 1e-9
+_SLIGHT_BIAS = 0.15
 _GROUP_LEVEL = 0.99  # of a variance. What lies so much between groups has only that to rest its slope on
 
 
 @dataclass(frozen=True, eq=False)
 class GroupMeans(Term):
-    """The levels' means of the canonical variates of the fixed features and the group.
+    """The levels' means of the canonical variates of the fixed features and the group, each shrunk by its noise.
 
     Those variates have unit variance, and do not depend on the columns' units or coding. Their means are uncorrelated
     with any column that is constant within groups, so such a column keeps its slope even if it is another's mean.
@@ -46,12 +47,17 @@ class GroupMeans(Term):
         whiten = _whitening(fixed / total, mean)
         between = whiten @ gaps * np.sqrt(counts * is_seen / total)
         shares, axes = interruptibly(np.linalg.eigh, between @ between.T)
-        varies_both_ways = (shares > _ROUNDING) & (shares < _GROUP_LEVEL)
+        chance = max(is_seen.sum() - 1, len(whiten)) / total  # the share that sampling alone puts between groups
+        worst_bias = np.sqrt(np.maximum(shares - chance, 0) * len(counts)) / 2  # of a slope, in standard errors
+        varies_both_ways = (worst_bias > _SLIGHT_BIAS) & (shares < _GROUP_LEVEL)
+        shares = shares[varies_both_ways, None]
         variates = axes[:, varies_both_ways].T @ whiten
-        by_level = variates @ gaps
+        means = variates @ gaps
+        signal = counts * (shares - chance)
+        by_level = means * signal / (signal + 1 - shares)  # a few rows show only part of their level's own mean
         average = by_level.mean(axis=1)
-        from_row = shares[varies_both_ways, None] * variates
-        from_row[:, constant] -= from_row @ mean + average
+        from_row = (by_level * means @ counts / total)[:, None] * variates
+        from_row[:, constant] += by_level @ counts / total - average - from_row @ mean
         return cls(column, by_level - average[:, None], from_row)
 
     @property
