@@ -28,6 +28,8 @@ class Block:
     start: int = 0  # for messages: the number of rows before this block...
     origin: str = ""  # ...in this file or partition
     offset: Array | None = None  # added to each row's score
+    multipliers: Array | None = None  # shaped like `codes`: the value of each level's feature, where it is not 1
+    words: Sparse | None = None  # (rows, features)
 
     def __len__(self) -> int:
         return int(self.numbers.shape[0])
@@ -77,6 +79,8 @@ class Block:
             self.start + first,
             self.origin,
             None if self.offset is None else self.offset[first:last],
+            None if self.multipliers is None else self.multipliers[:, first:last],
+            None if self.words is None else self.words[first:last],
         )
 
     def take(self, rows: Array) -> Block:
@@ -94,6 +98,8 @@ class Block:
             pick(self.target),
             pick(self.weight),
             offset=pick(self.offset),
+            multipliers=None if self.multipliers is None else self.multipliers[:, rows],
+            words=pick(self.words),
         )
 
     def columns(self, at: Array) -> Array:
@@ -151,7 +157,9 @@ def joined(blocks: list[Block]) -> list[Block]:
             return sparse.vstack(parts, format="csr")
         return None if parts[0] is None else namespace(parts[0]).concat(parts)
 
-    fields = {name: join(name) for name in ("numbers", "target", "weight", "offset")}
+    fields = {name: join(name) for name in ("numbers", "target", "weight", "offset", "words")}
+    multipliers = [block.multipliers for block in blocks if block.multipliers is not None]
+    fields["multipliers"] = np.hstack(multipliers) if multipliers else None
     return [Block(blocks[0].schema, codes=np.hstack([block.codes for block in blocks]), **fields)]
 
 

@@ -20,6 +20,8 @@ from linbayes.data.roles import FREE_TEXT, IDENTIFIER, Distinct, Suspect, assign
 from linbayes.data.schema import Schema, check_levels, positions
 from linbayes.data.strings import Strings
 from linbayes.data.targets import read_labels, read_offsets, read_quantities, read_weights
+from linbayes.formula.parser import parse
+from linbayes.formula.tree import Formula
 from linbayes.io.arrow_types import is_index
 
 
@@ -41,6 +43,7 @@ class Reader:
     kinds: Mapping[str, str] = field(default_factory=dict)
     offset: Data = None
     weight_role: str = "sample_weight"  # the argument that the weights came by
+    formula: str | None = None  # whose columns are the only ones read
     keep: Collection[str] = ()  # columns that are never left out
     keeps_identifiers: bool = False  # as in a stream, where they may yet repeat
     reads_text: bool = False
@@ -70,10 +73,12 @@ class Reader:
     def first_look(self, head: Frame, y: Data, weight: Data) -> FirstLook:
         """What the first part of a table says of its columns, so that every part can be read one way."""
         columns = self._candidates(head, [role for role in (y, weight, self.offset) if isinstance(role, str)], "")
-        look = FirstLook(find_suspects(head, columns, self.keep), len(columns))
+        look = FirstLook(find_suspects(head, columns, self._kept(head, columns)), len(columns))
         for at in columns:
             name = head.names[at]
-            if name not in self.kinds and head.kind(at) == "category" and not head.is_categorical(at):
+            if name in self._texts(head, columns):
+                look.kinds[name] = "text"
+            elif name not in self.kinds and head.kind(at) == "category" and not head.is_categorical(at):
                 if found := Strings(head, at, 0, "", *self._hints(at, name)).discovered():
                     look.kinds[name] = found.kind
                     look.conventions[name] = found.convention
@@ -154,8 +159,9 @@ class Reader:
         """Those to leave out, each with its role, and those to read as words."""
         if self.known is not None:
             return {}, set()
-        roles = roles_in(frame, columns, self.keep) if self.roles is None else self.roles
+        roles = roles_in(frame, columns, self._kept(frame, columns)) if self.roles is None else self.roles
         prose = {name for name, role in roles.items() if role == FREE_TEXT and self.reads_text}
+        prose |= self._texts(frame, columns)
         left_out = {
             name: role
             for name, role in roles.items()
@@ -184,8 +190,23 @@ class Reader:
             return find_columns(self.known.names, frame.names, origin)
         taken = find_columns(reserved, frame.names, origin)
         found = [at for at, name in enumerate(frame.names) if at not in taken and not is_index(name)]
+        if (formula := self._parsed(frame, found)) and not formula.has_dot:
+            found = [at for at in found if frame.names[at] in formula.named] or found[:1]
         self._check_width(len(found))
         return found
+
+    def _parsed(self, frame: Frame, columns: list[int]) -> Formula | None:
+        return None if self.formula is None else parse(self.formula, [frame.names[at] for at in columns], dot=())
+
+    def _kept(self, frame: Frame, columns: list[int]) -> Collection[str]:
+        """A column that a formula names is never left out."""
+        if (formula := self._parsed(frame, columns)) is None:
+            return self.keep
+        return {*self.keep, *(formula.named if formula.has_dot else (frame.names[at] for at in columns))}
+
+    def _texts(self, frame: Frame, columns: list[int]) -> set[str]:
+        formula = self._parsed(frame, columns)
+        return {column.name for column in formula.texts} if formula else set()
 
     def _check_width(self, width: int) -> None:
         if self.known is not None and width != self.known.width:

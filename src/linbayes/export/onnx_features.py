@@ -99,7 +99,7 @@ def _group_means(design: Design, term: GroupMeans, at: slice, dense: list[Value]
     """A known level's own, or else their guess from the row. `dense` holds the linear features and the constant."""
     graph = dense[0].graph
     guesses = design.guesses[at.start - design.linear.size : at.stop - design.linear.size]
-    guessed = graph.op("Concat", *dense, axis=1) @ term.from_row[:, : design.linear.size + 1].T
+    guessed = graph.op("Concat", *dense, axis=1) @ guesses[:, np.r_[: design.linear.size, design.constant]].T
     by_feature = graph.op("Identity", np.ascontiguousarray(guesses.T))
     guessed = sum((by_feature.take(level, 0) for level in levels), guessed)
     known = np.zeros((guesses.shape[1], term.size))

@@ -33,6 +33,8 @@ def to_onnx(model: object) -> ModelProto:
     """
     if not isinstance(model, BayesianLogisticRegression | BayesianLinearRegression):
         raise InputError(f"Only logistic and linear regression export to ONNX; got {type(model).__name__}.")
+    if model.state_.encoder is not None:
+        raise InputError("A model with a formula cannot be exported to ONNX. Make its columns yourself, and fit those.")
     predictor = model.state_.predictor
     basis = predictor.basis
     graph = Graph()

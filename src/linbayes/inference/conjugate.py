@@ -98,7 +98,7 @@ class Conjugate:
         mean[self.proper] = spectrum.sd * (mixture.mean @ vectors)
         spread = 1 - (1 - mixture.within) @ vectors**2 + ((mixture.between @ vectors) ** 2).sum(axis=0)
         variance[self.proper] = spectrum.sd**2 * spread
-        return Moments(mean**2, variance)
+        return Moments.of(self.design, mean, variance)
 
     def posterior(self, prior: Prior) -> Posterior:
         spectrum = self._spectrum(prior)

@@ -30,6 +30,8 @@ _MOST_REACH = 1e4  # of a prior sd, in posterior sds; beyond it, turning the axe
 
 def can_turn(problem: Problem, prior: Prior) -> bool:
     design = problem.design
+    if design.has_written_components:
+        return False
     reach = prior.sd * (problem.spans[: design.size] * problem.survey.census.weight**0.5 + 1e-150)
     return bool((reach[design.is_slope] < _MOST_REACH).all() and (prior.sd[design.is_slope] > HELD).any())
 
@@ -54,7 +56,7 @@ class DualSearch:
             seen = factorisation.variance @ outward**2
         mean = approximation.mean.reshape(prior.dimension, -1) @ outward
         variance = seen + self._slope_sd(prior) ** 2 * turned.axes.unseen
-        return Moments((mean**2).mean(axis=0), variance, turned.search.excess(narrow))
+        return Moments.of(self.problem.design, mean, variance)._replace(excess=turned.search.excess(narrow))
 
     def posterior(self, prior: Prior) -> tuple[Posterior, Expansion]:
         turned = self._turned(prior)

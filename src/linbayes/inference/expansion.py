@@ -42,7 +42,7 @@ class Expansion:
 
     def times(self, prior: Prior, solver: Solver) -> Approximation:
         penalty, pull = prior.penalty(self.point)
-        factorisation = solver.factor(self.curvature, prior.precision)
+        factorisation = solver.factor(prior.with_links(self.curvature), prior.precision)
         gradient = self.gradient + pull
         step = -factorisation.solve(gradient)
         log_peak = -prior.log_normaliser - self.value - penalty - gradient @ step / 2

@@ -12,14 +12,17 @@ from scipy import sparse
 from linbayes.core.errors import IdentifiabilityError, InputError
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array, Data
+from linbayes.data.block import Block
 from linbayes.data.census import Census
 from linbayes.data.moments import Survey
 from linbayes.data.ranges import Ranges
-from linbayes.data.schema import Schema
+from linbayes.data.schema import UNSEEN, Schema
 from linbayes.data.source import Source
 from linbayes.families.base import Family
+from linbayes.formula.evaluation import columns_of
 from linbayes.inference.class_moments import ClassMoments
 from linbayes.inference.coefficients import Coefficients
+from linbayes.inference.components import Components
 from linbayes.inference.expansion import Expansion
 from linbayes.inference.normal import Normal
 from linbayes.inference.posterior import Posterior, Reporting
@@ -27,6 +30,7 @@ from linbayes.inference.predictor import Predictor
 from linbayes.inference.prior import HELD, LEARNED, Prior, resolve
 from linbayes.inference.roots import Root
 from linbayes.inference.sandwich import Sandwich
+from linbayes.inference.variances import described
 from linbayes.solvers import choice
 from linbayes.solvers.curvature import Curvature, Local, RowSum
 from linbayes.solvers.dense import DenseCovariance, DenseFactorisation
@@ -34,6 +38,8 @@ from linbayes.solvers.gram import Gram
 from linbayes.solvers.weights import WorkingWeights
 from linbayes.terms.contrasts import Contrasts
 from linbayes.terms.design import Design, Rows
+from linbayes.terms.encoder import Encoder
+from linbayes.terms.layout import Layout
 from linbayes.terms.products import Products
 
 
@@ -45,17 +51,22 @@ class Settings:
     inference: str = "auto"
     noise_sd: float | None = None
     references: Mapping[int, object] = field(default_factory=dict)  # levels by column, which updates keep
+    formula: str | None = None
+    is_gaussian: bool = False
+    layout: Layout | None = None
 
     def design(self, survey: Survey) -> Design:
         has_groups = isinstance(self.prior, str) and self.prior in LEARNED
-        return Design.of(survey, self.fit_intercept, self.prior is None, has_groups, self.references)
+        return Design.of(survey, self.fit_intercept, self.prior is None, has_groups, self.references, self.layout)
 
     def after(self, earlier: list[Earlier]) -> Settings:
         references = {at: level for fit, _ in reversed(earlier) for at, level in fit.design.references.items()}
         return replace(self, references=references) if references else self
 
     def resolved(self, design: Design, survey: Survey, family: Family, products: Products | None) -> Prior:
-        choice.check_size(design.size * family.dimension, self.prior is None)
+        choice.check_size(design.size * family.dimension, False)
+        if self.prior is None:
+            choice.check_size(len(design.fixed) * family.dimension, True)
         return resolve(self.prior, design, survey, family, products, is_fading=self.forgetting < 1)
 
 
@@ -85,6 +96,7 @@ class RegressionFit:
     has_offset: bool = False
     class_moments: ClassMoments | None = None
     sandwich: Sandwich | None = None  # of relative weights
+    encoder: Encoder | None = None  # of a formula
 
     @cached_property
     def _solved(self) -> Solution:
@@ -112,7 +124,29 @@ class RegressionFit:
 
     @property
     def schema(self) -> Schema:
-        return self.design.schema
+        """The table's own. The design's is that of the columns that a formula derives."""
+        return self.table.census.schema
+
+    @property
+    def table(self) -> Survey:
+        return self.survey if self.encoder is None else self.encoder.table
+
+    def encoded(self, block: Block, groups: bool = True) -> Block:
+        """Without `groups`, every group's level is a new one."""
+        block = block if self.encoder is None else self.encoder(block)
+        if groups:
+            return block
+        is_group = np.array([term.is_group for term in self.design.categories], bool)
+        return replace(block, codes=np.where(is_group[:, None], UNSEEN, block.codes))
+
+    @cached_property
+    def hyperparameters(self) -> dict[str, Array]:
+        return described(self.design, self.components, self.posterior.variances, self.posterior.noise)
+
+    @cached_property
+    def components(self) -> Components:
+        unit = self.family.unit(self.survey, self.design.intercept.is_fitted)
+        return Components(self.design.components, unit, self.design.is_flat)
 
     @property
     def expansion(self) -> Expansion:
@@ -120,7 +154,14 @@ class RegressionFit:
 
     @cached_property
     def ranges(self) -> Ranges:
-        return Ranges(self.survey.columns.low, self.survey.columns.high, self.survey.census.rows)
+        columns = self.table.columns
+        is_free = np.zeros(len(columns.low), bool)  # of a number that a formula takes only as a category, or not at all
+        if self.encoder is not None:
+            used = {name for factor in self.encoder.plan.numbers.values() for name in columns_of(factor.expression)}
+            is_free = np.array([self.schema.name(at) not in used for at in self.schema.number_at], bool)
+        return Ranges(
+            np.where(is_free, -1e300, columns.low), np.where(is_free, 1e300, columns.high), self.survey.census.rows
+        )
 
     @cached_property
     def contrasts(self) -> Contrasts:
@@ -136,7 +177,7 @@ class RegressionFit:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.design, self.posterior)
+        return Predictor(self.design, self.posterior, self.components)
 
     def check_offset(self, offset: Data) -> None:
         if self.has_offset and offset is None:
@@ -147,7 +188,13 @@ class RegressionFit:
     def factorisation_for(self, design: Design, prior: Prior, rows: int) -> DenseFactorisation | None:
         """This posterior's, in a later design, if a few more rows can update it: that is, if nothing else changes."""
         is_few = rows * prior.dimension <= min(design.size * prior.dimension // 4, 256)
-        if design.size * prior.dimension <= choice.SMALL or not is_few or prior.is_learned or self.sandwich:
+        if (
+            design.size * prior.dimension <= choice.SMALL
+            or not is_few
+            or prior.is_learned
+            or design.layout
+            or self.sandwich
+        ):
             return None
         is_same = (
             design.has_features_of(self.design)
@@ -177,7 +224,7 @@ def products_of(design: Design, batch: Batch | None, earlier: list[Earlier]) -> 
             parts += (curvature * (kept * fit.survey.census.weight / total)).parts
         if batch is not None:
             parts.append(RowSum(batch.blocks.map(design.rows).map(_with_own_weights), 1))
-        if not design.groups:
+        if len(design.fixed) == design.size:
             return Curvature(tuple(parts)).explicit("dense")
         units = np.zeros((len(design.fixed), design.size))
         units[np.arange(len(units)), design.fixed] = 1

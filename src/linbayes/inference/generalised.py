@@ -20,6 +20,7 @@ from linbayes.inference.dual import DualSearch, can_turn
 from linbayes.inference.expansion import Expansion
 from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, products_of
 from linbayes.inference.hyperparameters import Hyperparameters, Tuner
+from linbayes.inference.marginalisation import marginalised
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
@@ -110,7 +111,9 @@ def _problem(
     shape = Shape.of(batch.blocks, batch.census.rows, design, family.dimension, history.curvature if history else None)
     shape = replace(shape, sweeps=sweeps)
     solver = (
-        DenseSolver(family.basis) if prior.name == "flat" else choice.solver_for(shape, design, survey, family.basis)
+        DenseSolver(family.basis)
+        if prior.name == "flat" and not design.components
+        else choice.solver_for(shape, design, survey, family.basis)
     )
     return Problem(batch.blocks, shape, survey, design, family, solver, history)
 
@@ -145,7 +148,10 @@ def _solve(problem: Problem, prior: Prior, inference: str) -> tuple[Prior, Poste
         search = kind(problem, inference)
         tuner = Tuner(problem.design, problem.survey, search.moments)
         learned = tuner.learned(Hyperparameters(prior)).prior
-        return learned, *search.posterior(learned)
+        posterior, summary = search.posterior(learned)
+        is_exact = isinstance(search, Search) and problem.solver.final is problem.solver
+        under = partial(search.near, summary) if isinstance(search, Search) and is_exact else None
+        return learned, marginalised(posterior, learned, tuner, under), summary
 
     if isinstance(problem.solver, UpdateSolver):
         return problem.together(partial(by, Search))

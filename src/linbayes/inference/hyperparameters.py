@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,12 +12,16 @@ from scipy.special import chdtri, wrightomega
 from linbayes.core.typing import Array
 from linbayes.data.moments import Survey
 from linbayes.families import noise
+from linbayes.inference.components import Components, Sums, sums_of
 from linbayes.inference.prior import Hyperprior, Prior
+from linbayes.solvers.base import Factorisation
 from linbayes.terms.design import Design
 
 SHARED_SPREAD = 1.0  # of ln(scale). Without a hyperprior, small tables drive the scale to zero
 _COLUMN_SPREAD = 2.0  # of ln(a column's scale), about the shared one
 _TOLERANCE = 0.01
+_CLASSICAL_TOLERANCE = 1e-5  # under a flat prior, whose variances are compared to the digit
+_FURTHEST = 12.0  # of a component's coordinates, where an sd is as good as 0 or a correlation 1
 _FALSE_ALARM = 0.01  # the chance that some slope stands out, were they all drawn from the shared scale
 
 
@@ -33,6 +37,23 @@ class Moments(NamedTuple):
     variance: Array
     excess: float = 0.0  # how much of the log evidence's slope in ln(a shared scale) should not count
     residual_squares: float = 0.0  # of the Gaussian family
+    sums: Sequence[Sums] = ()  # of each component
+
+    @classmethod
+    def of(cls, design: Design, mean: Array, variance: Array, factorisation: Factorisation | None = None) -> Moments:
+        mean = mean.reshape(-1, design.size)
+        return cls((mean**2).mean(axis=0), variance, sums=sums_of(design.components, mean, variance, factorisation))
+
+    def total_effective(self, prior: Prior) -> float:
+        """With what the prior's correlations take."""
+        total = float(self.effective(prior).sum())
+        withins = [within for _, within in self.sums if len(within) > 1]
+        for (parts, correlation), within in zip(prior.correlated, withins, strict=False):
+            sd = prior.sd[[at.start for at in parts]]
+            total -= (
+                2 * prior.dimension * float(np.tril(np.linalg.inv(correlation) * within / sd / sd[:, None], -1).sum())
+            )
+        return total
 
     def effective(self, prior: Prior) -> Array:
         """Each feature's effective degrees of freedom: how far the rows, rather than the prior, determine it."""
@@ -41,66 +62,71 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Scales:
-    """Sets of features whose prior sds move together. A set's u is the log of its scale over its hyperprior's.
-
-    The sets of slopes come first, with u ~ N(0, spread²), and then the groups, with e^u ~ Exponential(1).
+    """Sets of slopes whose prior sds move together. A set's u is the log of its scale over its hyperprior's, and is
+    N(0, spread²) between `least` and `most`.
     """
 
     owner: Array  # by feature: its set, or −1
     u: Array
-    of_slopes: int
-    spread: float
-    least: float = -np.inf  # of the first u
+    spread: float = SHARED_SPREAD
+    least: float = -np.inf
     most: float = np.inf
 
     def steps(self, u: Array, prior: Prior, moments: Moments) -> Array:
-        """At the optimum Σ (mean / sd)² = γ less the slope of the log hyperprior, where γ is a set's effective degrees
-        of freedom. Holding the means and γ, Wright's omega function solves that for the slopes' u.
+        """At the optimum Σ (mean / sd)² = γ + u / spread², where γ is a set's effective degrees of freedom.
+        Holding the means and γ, Wright's omega function solves that for u.
         """
         size = prior.dimension * self.totals(moments.squares * prior.precision)
         effective = np.maximum(self.totals(moments.effective(prior)), 0)
         effective = effective * (1 + moments.excess / (effective.sum() + 1e-300))
         twice = 2 * self.spread**2
         omega = wrightomega(np.log(twice * size + 1e-300) + twice * effective + 2 * u)
-        of_slopes = (omega - twice * effective) / 2 - u
-        of_groups = np.log((size + 1) / (effective + np.exp(u))) / 2
-        return np.where(np.arange(len(u)) < self.of_slopes, of_slopes, of_groups)
+        return (omega - twice * effective) / 2 - u
 
     def totals(self, values: Array) -> Array:
         return np.bincount(self.owner + 1, values, len(self.u) + 1)[1:]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tuner:
     design: Design
     survey: Survey
     moments: Callable[[Hyperparameters], Moments]
     unit: float = 1.0  # of the noise's prior...
     least_noise: float = 0.0  # ...and where that ends, in this unit
+    last: tuple[Prior, Moments] | None = None
+    mode: Array | None = None  # of the components' coordinates
 
     def learned(self, start: Hyperparameters) -> Hyperparameters:
-        """The slopes' shared scale, each group's sd and the noise. Then "ard" gives each column a scale of its own,
+        """The slopes' shared scale, the components and the noise. Then "ard" gives each column a scale of its own,
         and "auto" those that stand out.
         """
         prior = start.prior
-        if prior.hyperprior is None or not (prior.hyperprior.is_shared.any() or self.design.groups):
-            nothing = _Scales(np.full(self.design.size, -1), np.zeros(0), 0, 1.0)
-            return start if start.noise_sd is None else self._maximise(start, nothing)[0]
-        found, moments, seen = self._with_shared_scale(start)
+        if prior.hyperprior is None or not prior.hyperprior.is_shared.any():
+            if start.noise_sd is None and not self.design.components:
+                return start
+            return self._maximise(start, _Scales(np.full(self.design.size, -1), np.zeros(0)))[0]
+        found = self._with_shared_scale(start)
         if prior.name == "ard":
             is_shared = prior.hyperprior.is_shared
-            columns, owner = np.unique(self.design.column_of[is_shared], return_inverse=True)
-            return self._maximise(found, self._scales(found.prior, owner, np.zeros(len(columns)), _COLUMN_SPREAD))[0]
+            owner = np.full(self.design.size, -1)
+            columns, owner[is_shared] = np.unique(self.design.column_of[is_shared], return_inverse=True)
+            return self._maximise(found, _Scales(owner, np.zeros(len(columns)), _COLUMN_SPREAD))[0]
         usual = prior.sd / prior.scale
         for _ in range(4 * (prior.name == "auto")):
-            freed = _with_standouts(found.prior, prior.hyperprior, usual, seen, moments)
+            assert self.last is not None
+            freed = _with_standouts(found.prior, prior.hyperprior, usual, *self.last)
             if freed is None:
                 break
-            found, moments, seen = self._with_shared_scale(found._replace(prior=freed))
+            found = self._with_shared_scale(found._replace(prior=freed))
         return found
 
-    def _with_shared_scale(self, start: Hyperparameters) -> tuple[Hyperparameters, Moments, Prior]:
-        """And the last moments, with the prior that gave them."""
+    def components(self, prior: Prior) -> Components:
+        return Components(
+            self.design.components, prior.hyperprior.unit if prior.hyperprior else 1.0, prior.name == "flat"
+        )
+
+    def _with_shared_scale(self, start: Hyperparameters) -> Hyperparameters:
         prior = start.prior
         hyperprior = prior.hyperprior
         assert hyperprior is not None
@@ -108,47 +134,40 @@ class Tuner:
         least = np.log(hyperprior.least / hyperprior.usual) if hyperprior.least else -np.inf
         # Scarce rows separate, and the evidence of ever wider priors is then flatter than the errors in its slope.
         most = max(2 * SHARED_SPREAD / prior.scarcity, u[0]) if prior.scarcity else np.inf
-        scales = replace(self._scales(prior, 0, u, SHARED_SPREAD), least=least, most=most)
-        found, moved, moments, seen = self._maximise(start, scales)
-        scaled = replace(found.prior, scale=prior.scale * float(np.exp(moved[0])))
-        return found._replace(prior=scaled), moments, seen
+        found, moved = self._maximise(start, _Scales(hyperprior.is_shared - 1, u, least=least, most=most))
+        return found._replace(prior=replace(found.prior, scale=prior.scale * float(np.exp(moved[0]))))
 
-    def _scales(self, prior: Prior, owner: Array | int, u: Array, spread: float) -> _Scales:
-        """From the shared features' sets, with their u."""
-        assert prior.hyperprior is not None
-        owners = np.full(self.design.size, -1)
-        owners[prior.hyperprior.is_shared] = owner
-        sds = []
-        for index, (_, levels) in enumerate(self.design.groups, len(u)):
-            owners[levels] = index
-            sds.append(prior.sd[levels.start] / prior.hyperprior.unit)
-        return _Scales(owners, np.append(u, np.log(sds)), len(u), spread)
-
-    def _maximise(self, base: Hyperparameters, scales: _Scales) -> tuple[Hyperparameters, Array, Moments, Prior]:
-        """Over how far each set's u moves, and then the log of the noise's sd."""
+    def _maximise(self, base: Hyperparameters, scales: _Scales) -> tuple[Hyperparameters, Array]:
+        """Over how far each set's u moves, then each coordinate of the components, and then the log of the noise's sd."""
+        components = self.components(base.prior)
+        start = components.coordinates(base.prior)
         count = len(scales.u)
-        is_by_column = scales.of_slopes > 1  # such scales settle only on average
+        varying = slice(count, count + len(start))
+        is_by_column = count > 1  # such scales settle only on average
+        tolerance = _CLASSICAL_TOLERANCE if components.is_flat else _TOLERANCE
 
         def at(moved: Array) -> Hyperparameters:
             if not moved.any():
                 return base
-            sd = base.prior.sd * np.append(np.exp(moved[:count]), 1)[scales.owner]
-            return Hyperparameters(
-                replace(base.prior, sd=sd), base.noise_sd and base.noise_sd * float(np.exp(moved[-1]))
-            )
+            prior = replace(base.prior, sd=base.prior.sd * np.append(np.exp(moved[:count]), 1)[scales.owner])
+            prior = components.applied(prior, start + moved[varying]) if len(start) else prior
+            return Hyperparameters(prior, base.noise_sd and base.noise_sd * float(np.exp(moved[-1])))
 
-        moved = np.zeros(count + (base.noise_sd is not None))
-        highest = np.full(len(moved), np.inf)
-        lowest = -highest
-        lowest[0] = scales.least - scales.u[:1].sum()
-        highest[0] = scales.most - scales.u[:1].sum()
+        moved = np.zeros(varying.stop + (base.noise_sd is not None))
+        furthest = np.where(components.is_sd, _FURTHEST, _FURTHEST / 2)
+        free = np.full(len(moved) - varying.stop, np.inf)
+        lowest = np.concatenate([scales.least - scales.u, -furthest - start, -free])
+        highest = np.concatenate([scales.most - scales.u, furthest - start, free])
         last = None
-        for _ in range(60):
+        for _ in range(300 if components.is_flat else 60):
             here = at(moved)
             moments = self.moments(here)
-            step = scales.steps(scales.u + moved[:count], here.prior, moments)
+            steps = [scales.steps(scales.u + moved[:count], here.prior, moments)]
+            if len(start):
+                steps.append(components.steps(start + moved[varying], list(moments.sums), here.prior.dimension))
             if here.noise_sd is not None:
-                step = np.append(step, self._noise_step(here.noise_sd, here.prior, moments))
+                steps.append(np.array([self._noise_step(here.noise_sd, here.prior, moments)]))
+            step = np.concatenate(steps)
             stride = (
                 1.0 if last is None else _secant_strides(moved - last[0], last[1] - step, 4 if is_by_column else 10)
             )
@@ -156,21 +175,25 @@ class Tuner:
             wanted = moved + (stride * step).clip(-2, 2)
             left = (step if is_by_column else np.maximum(stride / 2, 1) * step).clip(lowest - moved, highest - moved)
             moved = wanted.clip(lowest, highest)
-            if left @ left < len(left) * _TOLERANCE**2 and abs(left).max() < 2 * _TOLERANCE:
+            if left @ left < len(left) * tolerance**2 and abs(left).max() < 2 * tolerance:
                 break
+        self.last = here.prior, moments
+        self.mode = start + moved[varying]
         # A scale is uncertain, with var u ≈ 1 / (2 Σ γ² + the hyperprior's curvature). Its mode would make intervals
         # too narrow, so the prior gets the average variance instead: E e^(2u) = e^(2 (mode + var u)).
-        information = 2 * scales.totals(moments.effective(here.prior) ** 2) / here.prior.dimension
-        is_group = np.arange(count) >= scales.of_slopes
-        wanted[:count] += (is_group | (not is_by_column)) / (information + np.where(is_group, 2, scales.spread**-2))
+        effective = moments.effective(here.prior)
+        if not is_by_column:
+            wanted[:count] += 1 / (2 * scales.totals(effective**2) / here.prior.dimension + scales.spread**-2)
+        if len(start) and not components.is_flat:
+            wanted[varying] += np.minimum(components.variances(effective, here.prior.dimension), 0.5) * components.is_sd
         moved = wanted.clip(lowest, highest)
-        return at(moved), moved, moments, here.prior
+        return at(moved), moved
 
     def _noise_step(self, sd: float, prior: Prior, moments: Moments) -> float:
         """At the optimum, residual squares / σ² + the slope of the log prior in ln σ = rows − γ."""
         log_sd = np.log(sd / self.unit)
-        slope = float(np.diff(noise.log_prior(log_sd + np.array([-1e-3, 1e-3])))[0] / 2e-3)
-        freedom = max(self.survey.census.weight - moments.effective(prior).sum(), 1e-3)
+        slope = float(np.diff(noise.log_prior(log_sd + np.array([-1e-3, 1e-3])))[0] / 2e-3) * (prior.name != "flat")
+        freedom = max(self.survey.census.weight - moments.total_effective(prior), 1e-3)
         ratio = (moments.residual_squares / sd**2 + max(slope, 0)) / (freedom + max(-slope, 0))
         return max(np.log(ratio + 1e-300) / 2, np.log(self.least_noise) - log_sd)
 

@@ -4,7 +4,9 @@ import numpy as np
 
 from linbayes.core.errors import IdentifiabilityError, SeparationError, listed
 from linbayes.core.typing import Array
+from linbayes.data.moments import Survey
 from linbayes.terms.design import Design
+from linbayes.terms.products import Products
 
 _REMEDY = 'or use a prior, such as the default or prior="weak"'
 
@@ -30,3 +32,25 @@ def separation_error(design: Design, moves: Array) -> SeparationError:
         f"Separation: some rows are predicted perfectly by {listed(names, 20) or 'the intercept'}, so with "
         f"prior=None the estimate is infinite. Drop what gives the target away, {_REMEDY}."
     )
+
+
+def refuse_aliased_products(products: Products, prior_sd: Array) -> None:
+    design = products.design
+    is_flat = prior_sd[design.fixed] == np.inf
+    gram = products.sums[is_flat][:, design.fixed[is_flat]]
+    length = np.sqrt(np.diag(gram)) + 1e-150
+    values, vectors = np.linalg.eigh(gram / length / length[:, None])
+    refuse_aliasing(design, design.fixed[is_flat], vectors.T[values < 1e-14 * len(gram)])
+
+
+def refuse_single_rows(design: Design, survey: Survey) -> None:
+    for term, _ in design.groups:
+        if (
+            term.role.kind == "group"
+            and not term.role.slope
+            and term.size >= max(survey.census.weight, survey.census.rows)
+        ):
+            raise IdentifiabilityError(
+                f"Each level of {design.schema.name(term.column)} has only one row, so its effect cannot be told from "
+                "the noise. Leave the term out, or give noise_sd."
+            )

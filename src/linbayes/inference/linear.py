@@ -30,6 +30,8 @@ from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion, by_predictor
 from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, products_of
 from linbayes.inference.hyperparameters import Hyperparameters, Moments, Tuner
+from linbayes.inference.identifiability import refuse_aliased_products, refuse_single_rows
+from linbayes.inference.marginalisation import marginalised
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
@@ -50,7 +52,8 @@ def fit_linear(settings: Settings, batch: Batch | None, earlier: list[Earlier]) 
     """From new rows, earlier fits, or both."""
     settings = settings.after(earlier)
     surveys = [fit.survey * kept for fit, kept in earlier]
-    has_roots = all(isinstance(fit.summary, Root) for fit, _ in earlier)
+    is_plain = settings.layout is None or not settings.layout.components
+    has_roots = is_plain and all(isinstance(fit.summary, Root) for fit, _ in earlier)
     if batch is not None and has_roots:  # where the choice is plain, one pass gives the survey and the root
         most = _MOST_WITH_LEVELS if batch.census.levels else _MOST_SPECTRAL
         if roots.size_of(batch.census) <= most:
@@ -70,6 +73,10 @@ def fit_linear(settings: Settings, batch: Batch | None, earlier: list[Earlier]) 
     products = products_of(design, batch, earlier)
     design = products.with_means()
     prior = settings.resolved(design, survey, _FAMILY, products)
+    if prior.name == "flat":
+        refuse_aliased_products(products, prior.sd)
+    if not settings.noise_sd and not (batch and batch.is_update):
+        refuse_single_rows(design, survey)
     shape = _shape(settings, batch, earlier, design, prior) if design.means else shape
     return _from_expansions(settings, batch, earlier, survey, design, shape, prior)
 
@@ -131,8 +138,9 @@ def _by_spectrum(settings: Settings, root: Root, design: Design, survey: Survey,
         conjugate = Conjugate(
             root, design, prior, survey.census.weight, unit, _least_noise(design, survey), settings.noise_sd
         )
-        prior = Tuner(design, survey, conjugate.moments).learned(Hyperparameters(prior)).prior
-        return prior, conjugate.posterior(prior)
+        tuner = Tuner(design, survey, conjugate.moments)
+        prior = tuner.learned(Hyperparameters(prior)).prior
+        return prior, marginalised(conjugate.posterior(prior), prior, tuner, None)
 
 
 def _from_expansions(
@@ -172,8 +180,10 @@ def _by_solver(
     search = _Search(problem, total, settings.noise_sd, unit, least)
     start = Hyperparameters(prior, None if settings.noise_sd else unit / 2)
     with serial_blas(), refusing_singular("a narrower prior, or smaller weights"):
-        learned = Tuner(problem.design, problem.survey, search.moments, unit, least).learned(start)
-        return learned.prior, *search.posterior(learned)
+        tuner = Tuner(problem.design, problem.survey, search.moments, unit, least)
+        learned = tuner.learned(start)
+        posterior, summary = search.posterior(learned, tuner)
+        return learned.prior, posterior, summary
 
 
 @dataclass
@@ -190,9 +200,11 @@ class _Search:
         approximation = self._at(hyperparameters.prior, (hyperparameters.noise_sd or self.noise_sd or 1.0) ** 2)
         self.total = self.total.at(approximation.mean)
         squares = max(2 * self.total.value, 0)
-        return Moments(approximation.mean**2, approximation.factorisation.variance, residual_squares=squares)
+        factorisation = approximation.factorisation
+        moments = Moments.of(self.problem.design, approximation.mean, factorisation.variance, factorisation)
+        return moments._replace(residual_squares=squares)
 
-    def posterior(self, hyperparameters: Hyperparameters) -> tuple[Posterior, Expansion]:
+    def posterior(self, hyperparameters: Hyperparameters, tuner: Tuner) -> tuple[Posterior, Expansion]:
         problem = self.problem
         prior = hyperparameters.prior
         rows = problem.survey.census.weight
@@ -200,6 +212,8 @@ class _Search:
         rung = refinement.Rung(self._at(prior, found.variance), Diagnostics("exact"))
         reporting = Reporting(Contrasts.reported(problem.design), _FAMILY.basis)
         posterior, summary = refinement.finished(problem, prior, rung, reporting)
+        under = partial(self._at, variance=found.variance) if problem.solver.final is problem.solver else None
+        posterior = marginalised(posterior, prior, tuner, under)
         log_evidence = posterior.log_evidence + occam - rows * float(np.log(2 * np.pi * found.variance)) / 2
         return replace(posterior, noise=found, log_evidence=log_evidence), summary * found.variance
 
@@ -209,8 +223,12 @@ class _Search:
         """
         if self.noise_sd:
             return Noise(np.array([float(self.noise_sd) ** 2]), np.ones(1)), 0.0
+        if hyperparameters.prior.name == "flat" and hyperparameters.noise_sd:
+            fixed = np.count_nonzero(hyperparameters.prior.sd == np.inf)
+            freedom = max(self.problem.survey.census.weight - fixed, 1)
+            return Noise(np.array([hyperparameters.noise_sd**2]), np.ones(1), freedom=freedom), 0.0
         moments = self.moments(hyperparameters)
-        effective = float(moments.effective(hyperparameters.prior).sum())
+        effective = moments.total_effective(hyperparameters.prior)
         freedom = max(self.problem.survey.census.weight - effective, 1e-3)
         squares = max(moments.residual_squares, freedom * (hyperparameters.noise_sd or 0) ** 2 / 4)
 

@@ -81,7 +81,7 @@ def find_mode(problem: Problem, prior: Prior, start: Array, tolerance: float) ->
         return _Joint(likelihood.value + penalty, likelihood.gradient + pull, likelihood)
 
     def newton(_: Array, here: _Joint) -> Array:
-        return -problem.solver.solve(here.likelihood.curvature, prior.precision, here.gradient)
+        return -problem.solver.solve(prior.with_links(here.likelihood.curvature), prior.precision, here.gradient)
 
     def stop(x: Array, here: _Joint, heading: Array) -> str | None:
         nonlocal is_unchecked

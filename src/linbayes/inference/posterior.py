@@ -32,6 +32,8 @@ class Posterior:
     cloud: Cloud | None = None
     coef_scale: float = 1.0  # of coefficients' sds over what the covariance gives: 1, but in some files of 0.2.0
     held_out: Array | None = None  # the leave-one-out scores that stretched the mean
+    variances: Array | None = None  # quantiles of each coordinate of the components
+    freedom: tuple[float, ...] = ()  # each component's effective degrees of freedom
 
     def __post_init__(self) -> None:
         check_shapes(mean=(self.mean, (self.covariance.dimension * self.covariance.size,)))

@@ -17,7 +17,9 @@ from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.schema import UNSEEN
 from linbayes.inference import cloud
+from linbayes.inference.components import Components
 from linbayes.inference.posterior import Posterior
+from linbayes.inference.variances import draws_of
 from linbayes.linalg.products import pairs, unpacked
 from linbayes.solvers.base import Covariance
 from linbayes.solvers.dense import DenseCovariance
@@ -34,6 +36,7 @@ class Predictor:
 
     design: Design
     posterior: Posterior
+    components: Components
 
     def __post_init__(self) -> None:
         check_shapes(posterior=(self.posterior.mean, (self.dimension * self.design.size,)))
@@ -64,7 +67,7 @@ class Predictor:
         """
         design = self.design
         result = np.zeros(len(design.categories))
-        if design.categories:
+        if any(term.role.kind != "group" for term in design.categories):
             contrasts = Contrasts(design, [Zero(levels) for levels in design.levels], has_means=True)
             means = contrasts(self.posterior.mean.reshape(self.dimension, -1))
             variances = self.posterior.covariance.variances(contrasts).sum(axis=0) / self.dimension
@@ -76,11 +79,34 @@ class Predictor:
         return result
 
     @cached_property
+    def unseen_covariance(self) -> Array:
+        """The same as a matrix, in which a formula's groups have their learned covariances."""
+        matrix = np.diag(self.unseen_variances)
+        design = self.design
+        if design.has_written_components and self.posterior.variances is not None:
+            position = {
+                levels.start: at
+                for at, levels in enumerate(design.levels)
+                if design.categories[at].role.kind == "group"
+            }
+            covariances = self.components.covariances(draws_of(self.posterior.variances))
+            for component, draws in zip(design.components, covariances, strict=True):
+                if component.kind == "group" and component.parts[0].start in position:
+                    at = [position[levels.start] for levels in component.parts]
+                    matrix[np.ix_(at, at)] = draws.mean(axis=0)
+        return matrix
+
+    @cached_property
     def quick(self) -> Callable[[Array, Array, Array], Array] | None:
         """Two classes' probabilities for a few rows of plain numbers, with no Python in between."""
         design = self.design
         covariance = self.posterior.covariance
-        is_plain = design.size == design.schema.width + 1 and not design.schema.kinds and not design.is_flat
+        is_plain = (
+            design.size == design.schema.width + 1
+            and not design.schema.kinds
+            and not design.is_flat
+            and not design.layout
+        )
         if not is_plain or self.dimension > 1 or self.uses_cloud or not isinstance(covariance, DenseCovariance):
             return None
         from linbayes.families.sigmoid import of_few_rows
@@ -164,7 +190,8 @@ class Predictor:
         """(draws, dimension, features and stand-ins)."""
         coef = self.extended(draws)
         unseen = coef[..., self.design.size :: 2]
-        unseen += np.sqrt(self.unseen_variances) * random.standard_normal(unseen.shape)
+        root = np.linalg.cholesky(self.unseen_covariance + 1e-300 * np.eye(unseen.shape[-1]))
+        unseen += random.standard_normal(unseen.shape) @ root.T
         return coef
 
     def contributions(self, block: Block) -> tuple[Array, Array, Array]:
@@ -172,7 +199,7 @@ class Predictor:
         design = self.design
         coef = design.extended(Contrasts.centred(design)(self.posterior.expected.reshape(self.dimension, -1)))
         column_of = np.concatenate([design.column_of, np.repeat(np.array(design.schema.category_at, int), 2)])
-        columns, place = np.unique(column_of, return_inverse=True)
+        columns, place = np.unique(design.owners[1][column_of], return_inverse=True)
         row, feature, value = self.rows(block).features.cells()
         if block.is_sparse:
             row, feature, value = (each[value != 0] for each in (row, feature, value))
@@ -185,7 +212,14 @@ class Predictor:
 
     def _of_unseen(self, block: Block) -> Array | float:
         is_unseen = block.codes == UNSEEN
-        return self.unseen_variances @ is_unseen if is_unseen.any() else 0.0
+        if self.design.has_written_components:  # a missing level is a new one, unless training had such cells
+            for row, term in enumerate(self.design.categories):
+                if term.role.kind == "group" and term.size == len(self.design.schema.levels[term.column]):
+                    is_unseen[row] = block.codes[row] < 0
+        if not is_unseen.any():
+            return 0.0
+        values = is_unseen * (1.0 if block.multipliers is None else block.multipliers)
+        return (self.unseen_covariance @ values * values).sum(axis=0)
 
 
 def _finite(variance: Array, block: Block) -> Array:

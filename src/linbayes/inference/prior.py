@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from linbayes.core.errors import InputError
-from linbayes.core.typing import Array
+from linbayes.core.typing import Array, Sparse
 from linbayes.data.moments import Survey
 from linbayes.families.base import Family
 from linbayes.inference.normal import Normal
+from linbayes.solvers.curvature import Curvature
+from linbayes.solvers.gram import Gram
 from linbayes.terms.contrasts import Contrasts
 from linbayes.terms.design import Design
 from linbayes.terms.products import Products
@@ -38,9 +43,18 @@ class Hyperprior:
     unit: float
 
 
+class Correlated(NamedTuple):
+    """Sets of features of one length, whose members are correlated with those in the same place."""
+
+    parts: tuple[slice, ...]
+    correlation: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Independent normals by feature, the same for every predictor. An infinite sd is flat."""
+    """Normals by feature, independent but for a group's intercepts and slopes, and the same for every predictor. An
+    infinite sd is flat.
+    """
 
     name: str  # flat, normal, or as the user named it
     mean: Array
@@ -49,19 +63,45 @@ class Prior:
     scale: float = WEAK  # of a named prior, per typical step
     hyperprior: Hyperprior | None = None  # while it is being learned
     scarcity: float = 0.0  # under "auto": 1 if the rows are too few for honest intervals, and 0 if they are enough
+    correlated: tuple[Correlated, ...] = ()
 
     @property
     def is_learned(self) -> bool:
-        return self.name in LEARNED
+        return self.name in LEARNED or self.hyperprior is not None
 
     def is_searched(self, design: Design) -> bool:
         """Whether learning it is likely to take several steps."""
         is_at_floor = self.hyperprior is not None and self.scale == self.hyperprior.least
-        return self.is_learned and (bool(design.groups) or not is_at_floor)
+        return self.is_learned and (bool(design.components) or not is_at_floor)
 
     @cached_property
     def precision(self) -> Array:
-        return self.sd**-2.0
+        """The diagonal of the precision matrix."""
+        precision = self.sd**-2.0
+        for parts, correlation in self.correlated:
+            for at, inflation in zip(parts, np.diag(np.linalg.inv(correlation)), strict=True):
+                precision[at] *= inflation
+        return precision
+
+    @cached_property
+    def links(self) -> Sparse:
+        """The rest of that matrix."""
+        entries = []
+        for parts, correlation in self.correlated:
+            inverse = np.linalg.inv(correlation)
+            for a, b in permutations(range(len(parts)), 2):
+                entries.append(
+                    (inverse[a, b] / self.sd[parts[a]] / self.sd[parts[b]], np.r_[parts[a]], np.r_[parts[b]])
+                )
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+        return sparse.csr_array((values, (rows.astype(np.int32), columns.astype(np.int32))), (len(self.sd),) * 2)
+
+    def with_links(self, curvature: Curvature) -> Curvature:
+        """Solvers take the diagonal apart, and the rest of the precision as more curvature."""
+        if not self.correlated:
+            return curvature
+        classes = np.eye(self.dimension) if self.dimension > 1 else None
+        return Curvature((*curvature.parts, Gram(self.links, self.dimension, classes=classes)))
 
     @cached_property
     def centre(self) -> Array:
@@ -71,12 +111,15 @@ class Prior:
     @cached_property
     def log_normaliser(self) -> float:
         proper = self.sd[self.sd < np.inf]
-        return self.dimension * float(np.log(proper).sum() + len(proper) * np.log(2 * np.pi) / 2)
+        lost = sum((parts[0].stop - parts[0].start) * np.linalg.slogdet(each)[1] / 2 for parts, each in self.correlated)
+        return self.dimension * float(np.log(proper).sum() + lost + len(proper) * np.log(2 * np.pi) / 2)
 
     def penalty(self, coef: Array) -> tuple[float, Array]:
         """−ln p(coef), less `log_normaliser`, and its gradient."""
         gap = coef - self.centre
         gradient = (gap.reshape(self.dimension, -1) * self.precision).ravel()
+        if self.correlated:
+            gradient += (gap.reshape(self.dimension, -1) @ self.links).ravel()
         return gap @ gradient / 2, gradient
 
     def with_weak_intercept(self, design: Design) -> Prior:
@@ -111,7 +154,8 @@ def resolve(
     if prior is None:
         name = "flat"
         sd = np.full(design.size, np.inf)
-        sd[Contrasts.reported(design).references] = HELD
+        contrasts = Contrasts.reported(design)
+        sd[[*contrasts.references, *contrasts.unlisted]] = HELD
     elif isinstance(prior, Normal):
         name = "normal"
         mean, sd = _normal(prior, design)
@@ -122,8 +166,13 @@ def resolve(
         sd = _weak(design, steps, unit)
     sd[design.constant] = np.inf if design.intercept.is_fitted else HELD
     resolved = Prior(name, mean, sd, family.dimension)
+    for component in design.components:
+        for at, step in zip(component.parts, component.steps, strict=True):
+            mean[at] = 0
+            sd[at] = unit / step / (4 if component.kind == "text" else 2)
     if not resolved.is_learned:
-        return resolved
+        nothing_shared = Hyperprior(np.zeros(design.size, bool), WEAK, 0.0, unit)
+        return replace(resolved, hyperprior=nothing_shared) if design.components else resolved
     least, most_widening, scarcity = _floor(design, steps, survey, family) if name == "auto" else (0.0, 1.0, 0.0)
     if products is not None and most_widening > 1:
         widening = np.clip(np.sqrt(products.inflation(steps[design.fixed])), 1, most_widening)
@@ -143,17 +192,15 @@ def _weak(design: Design, steps: Array, unit: float) -> Array:
 def _to_learn(weak: Prior, design: Design, survey: Survey, family: Family, least: float) -> Prior:
     unit = family.unit(survey, design.intercept.is_fitted)
     is_shared = (weak.sd > HELD) & design.is_slope
-    for _, levels in design.groups:
-        is_shared[levels] = False
+    for component in design.components:
+        is_shared[np.r_[*component.parts]] = False
     # A row of many cells would have too wide a linear predictor under a scale of 1.
     columns = survey.columns
     shares = columns.nonzero / np.maximum(columns.weight, 1e-300)
-    cells = np.where(shares < 0.5, shares, 1).sum() + len(design.categories)
+    cells = np.where(shares < 0.5, shares, 1)[is_shared[: len(shares)]].sum() + len(design.categories)
     widest = family.usual_eta / max(float(cells), 1) ** 0.5
     scale = max(min(1.0, 0.4 * widest), least)  # modes under wider priors are slow to find
     sd = np.where(is_shared, weak.sd * (scale / WEAK), weak.sd)
-    for _, levels in design.groups:
-        sd[levels] = unit / 2
     for _, means in design.placed_means:  # which stand for part of a group's effect, whose usual sd is one unit
         sd[means] /= max(least, 1)
     return replace(weak, sd=sd, scale=scale, hyperprior=Hyperprior(is_shared, min(1.0, widest), least, unit))
@@ -168,7 +215,7 @@ def _floor(design: Design, steps: Array, survey: Survey, family: Family) -> tupl
     rises to the weak prior. With too few, only shrinkage can predict at all, and it falls away.
     """
     slopes = max(int((steps[design.fixed] > 0).sum()) - 1 - len(design.categories) + len(design.groups), 1)
-    levels = max((term.size for term, _ in design.groups), default=0)
+    levels = max((term.size for term, _ in design.plain_groups), default=0)
     rows = family.informative_rows(survey) * (1 - levels / survey.census.weight)  # those left within the groups
     presence = min(max(rows / slopes - _FEWEST_ROWS, 0), 1)
     share = min(max(rows / slopes / _AMPLE_ROWS, 1) / slopes, 1) ** 0.5
@@ -195,8 +242,8 @@ def _normal(prior: Normal, design: Design) -> tuple[Array, Array]:
         mean[:], sd[:] = prior.resolve(["slopes"])
     else:
         contrasts = Contrasts.reported(design)
-        slopes = contrasts.order[:-1]
-        names = contrasts.names[:-1]
+        slopes = contrasts.order[:-1][np.isin(contrasts.order[:-1], design.fixed)]
+        names = [design.names[at] for at in slopes]
         columns = [design.schema.name(at) for at in design.column_of[slopes]]
         mean[slopes], sd[slopes] = prior.resolve(names, columns)
         is_own = np.zeros(design.size, bool)
@@ -206,6 +253,10 @@ def _normal(prior: Normal, design: Design) -> tuple[Array, Array]:
                 _check_mean(prior, design.schema.name(design.column_of[others[0]]), design.names[others[0]])
                 mean[reference] = 0 if is_own[levels].any() else mean[others[0]]
                 sd[reference] = HELD if is_own[levels].any() else sd[others[0]]
+    if design.layout is not None:  # so that the prior is that of an interaction's reported differences
+        unlisted = Contrasts.reported(design).unlisted
+        mean[unlisted] = 0
+        sd[unlisted] = HELD
     mean[len(design.linear.centre) : design.constant + 1] = 0  # indicators of missing cells have no units
     return mean, np.maximum(sd, HELD)
 

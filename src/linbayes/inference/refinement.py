@@ -48,7 +48,8 @@ def tunes_by_sites(problem: Problem, prior: Prior, laplace: Approximation) -> bo
     if problem.family.latent_variance == np.inf:
         return False
     effective = _effective(prior, laplace)
-    if effective * prior.dimension < _TUNING_COEFFICIENTS:
+    has_groups = len(problem.design.groups) > len(problem.design.plain_groups)
+    if effective * prior.dimension < _TUNING_COEFFICIENTS and not has_groups:
         return False
     return bool(effective / _informations(problem, laplace)[0] > _TUNING_VARIANCE)
 

@@ -17,6 +17,8 @@ from linbayes.inference.recalibration import held_out_scores
 from linbayes.inference.refinement import Rung
 from linbayes.terms.contrasts import Contrasts
 
+_FEW_ROWS = 20_000
+
 
 class Search:
     """Laplace's approximation; or expectation propagation, from when Laplace would misjudge the evidence."""
@@ -33,11 +35,18 @@ class Search:
     def moments(self, hyperparameters: Hyperparameters) -> Moments:
         prior = hyperparameters.prior
         approximation = self.rough(prior)
-        squares = (approximation.mean.reshape(prior.dimension, -1) ** 2).mean(axis=0)
-        return Moments(squares, approximation.factorisation.variance, self.excess(prior))
+        factorisation = approximation.factorisation
+        moments = Moments.of(self.problem.design, approximation.mean, factorisation.variance, factorisation)
+        return moments._replace(excess=self.excess(prior))
+
+    def near(self, likelihood: Expansion, prior: Prior) -> Approximation:
+        """Under a prior near the last one. A few rows' sites follow it, and many rows keep their summary."""
+        if self.propagated is None or self.problem.count > _FEW_ROWS:
+            return likelihood.times(prior, self.problem.solver)
+        return propagation.resumed(self.problem, prior, self.propagated).approximation
 
     def excess(self, prior: Prior) -> float:
-        if self.propagated is None:
+        if self.propagated is None or self.problem.design.has_written_components:
             return 0.0
         return refinement.excess_evidence(self.problem, prior, self.propagated.approximation)
 
@@ -48,7 +57,11 @@ class Search:
         # A search that starts at the scale's floor mostly ends there, so its first posterior had better be the last.
         is_final = self.expansion is None and not prior.is_searched(self.problem.design)
         laplace = self._laplace(prior, rough=not is_final)
-        if self.inference == "laplace" or not refinement.tunes_by_sites(self.problem, prior, laplace):
+        if (
+            self.inference == "laplace"
+            or prior.name == "flat"
+            or not refinement.tunes_by_sites(self.problem, prior, laplace)
+        ):
             return laplace
         if is_final:
             rung = refinement.refined(self.problem, prior, laplace)
@@ -77,7 +90,8 @@ class Search:
         if self.climbed is not None and (prior.sd == self.climbed[0]).all():
             return self.climbed[1]
         if self.propagated is not None:
-            return refinement.after_propagation(self.problem, propagation.resumed(self.problem, prior, self.propagated))
+            self.propagated = propagation.resumed(self.problem, prior, self.propagated)
+            return refinement.after_propagation(self.problem, self.propagated)
         laplace = self._laplace(prior, rough=False)
         if self.inference == "laplace" or prior.name == "flat":
             return Rung(laplace, Diagnostics("laplace"))
@@ -85,7 +99,7 @@ class Search:
 
     def _laplace(self, prior: Prior, rough: bool) -> Approximation:
         problem = self.problem
-        if self.exact is not None and (prior.sd == self.exact[0]).all():
+        if self.exact is not None and not prior.correlated and (prior.sd == self.exact[0]).all():
             return self.exact[1]
         if self.expansion is None:
             start, self.tolerance = mode.approach(problem, prior, rough)

@@ -45,6 +45,7 @@ def shaped(posterior: Posterior, problem: Problem, prior: Prior, state: Propagat
     rank = problem.family.dimension * min(problem.design.size, problem.survey.census.rows + 1)
     is_severe = is_misjudged or abs(skewness).max() > 2 * _SAMPLED_SKEW
     is_wanted = rank <= 2 * sampling.MOST_DIRECTIONS and (is_misjudged or abs(skewness).max() > _SAMPLED_SKEW)
+    is_wanted &= not problem.design.has_written_components  # whose variances are yet to be averaged over
     if not is_wanted or state.sites.fold(partial(sampling.Worst.of, is_severe), _coverage) < _LEAST_COVERAGE:
         return posterior.with_skewness(skewness.reshape(len(covariance.basis), -1))
     cloud, skewness = state.sites.fold(partial(sampling.Worst.of, is_severe), partial(shape.sampled, is_misjudged))
@@ -60,7 +61,7 @@ def _with_sparse_skewness(
     posterior: Posterior, problem: Problem, prior: Prior, state: Propagated, reporting: Reporting
 ) -> Posterior:
     """Among many coefficients, those of levels and words are the skewed ones, each by the few rows that have it."""
-    if not problem.shape.cells or problem.family.dimension > 1:
+    if not problem.shape.cells or problem.design.layout is not None or problem.family.dimension > 1:
         return posterior
     assert state.sites is not None
     design = problem.design

@@ -106,3 +106,16 @@ def picked_products(starts: Array, columns: Array, values: Array, matrix: Array,
             for cell in range(np.uintp(starts[rows[i]]), np.uintp(starts[rows[i] + 1])):
                 out[i] += values[cell] * matrix[np.uintp(pick), np.uintp(columns[cell])]
     return out
+
+
+@kernel
+def cubic_pieces(pieces: Array, intervals: Array, gaps: Array, out: Array) -> None:
+    """Each row's cubics, from its interval's coefficients. Further columns of `out` are set to zero."""
+    count = pieces.shape[2]
+    for i in range(len(gaps)):
+        piece = pieces[intervals[i]]
+        gap = gaps[i]
+        row = out[i]
+        for j in range(count):
+            row[j] = piece[0, j] + gap * (piece[1, j] + gap * (piece[2, j] + gap * piece[3, j]))
+        row[count:] = 0

@@ -93,9 +93,12 @@ class Estimator(BaseEstimator, Generic[Fit]):
         levels = [level for each in schema.levels.values() for level in each]
         if {*map(type, texts)} - {str} or {*map(type, levels)} - {str, int, float, bool}:
             raise InputError("a name or a level is not of a type that models have")
-        self._predict_block(blank(schema))
+        self._predict_blank()
         if schema.width + len(levels) <= 10_000:
             self.summary()
+
+    def _predict_blank(self) -> None:
+        self._predict_block(blank(self.schema_))
 
     def summary(self) -> SummaryTable:
         raise NotImplementedError

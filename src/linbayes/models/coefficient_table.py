@@ -16,9 +16,13 @@ def coefficient_table(fit: RegressionFit, level: float, ratio: str | None) -> tu
     coefficients = fit.coefficients
     design = fit.design
     predictors = len(fit.family.basis)
-    listed = slice(None if design.intercept.is_fitted else -1)
-    names = fit.contrasts.names[listed]
+    is_listed = np.ones(design.size, bool)
+    is_listed[design.constant] = design.intercept.is_fitted
+    for component in design.components[: len(design.components) - len(design.plain_groups)]:  # each has a line instead
+        is_listed[np.r_[*component.parts]] = False
+    listed = is_listed[fit.contrasts.order]
     features = fit.contrasts.order[listed]
+    names = [design.names[feature] for feature in features]
     mean, sd, lower, upper = (
         a[:, listed].ravel() for a in (coefficients.mean, coefficients.sd, *coefficients.interval(level))
     )

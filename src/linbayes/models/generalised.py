@@ -14,9 +14,9 @@ from linbayes.data.moments import Survey
 from linbayes.data.weighting import Weighting
 from linbayes.families.base import Family
 from linbayes.inference.fit import RegressionFit, Settings
+from linbayes.inference.formulas import fit_formula
 from linbayes.inference.generalised import fit_generalised
 from linbayes.inference.normal import Normal
-from linbayes.inference.relative import fit_weighted
 from linbayes.models.regression import Regression
 
 
@@ -29,6 +29,7 @@ class Generalised(Regression):
         inference: str = "auto",
         fit_intercept: bool = True,
         forgetting: float = 1.0,
+        formula: str | None = None,
         *,
         keep: Collection[str] = (),
     ) -> None:
@@ -36,6 +37,7 @@ class Generalised(Regression):
         self.inference = inference
         self.fit_intercept = fit_intercept
         self.forgetting = forgetting
+        self.formula = formula
         self.keep = keep
 
     def _family(self, last: RegressionFit | None, survey: Survey) -> Family:
@@ -52,8 +54,10 @@ class Generalised(Regression):
             last.check_offset(offset)
         with serial_blas():
             batch, earlier = self._read(is_update, X, y, weighting, classes, offset)
-            settings = Settings(self.prior, bool(self.fit_intercept), self.forgetting, self.inference)
-            fit = fit_weighted(partial(fit_generalised, partial(self._family, last)), settings, batch, earlier)
+            settings = Settings(
+                self.prior, bool(self.fit_intercept), self.forgetting, self.inference, formula=self.formula
+            )
+            fit = fit_formula(partial(fit_generalised, partial(self._family, last)), settings, batch, earlier)
         if fit.is_solved and (wrong := fit.posterior.diagnostics.misclassified):
             warn(
                 "The classes are so well separated, under so vague a prior, that Laplace's approximation favours the "

@@ -18,9 +18,9 @@ from linbayes.data.block import Block
 from linbayes.data.weighting import Weighting
 from linbayes.families.noise import Noise
 from linbayes.inference.fit import Settings
+from linbayes.inference.formulas import fit_formula
 from linbayes.inference.linear import fit_linear
 from linbayes.inference.normal import Normal
-from linbayes.inference.relative import fit_weighted
 from linbayes.models.deciding import QuantityDecisions
 from linbayes.models.regression import Regression
 
@@ -37,6 +37,8 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     fit_intercept : bool
     forgetting : float
         The weight that a row keeps per later row.
+    formula : str or None
+        The terms, as in R and lme4: `"x * g + s(age) + (1 | clinic)"`. None is every column, linearly.
     keep : list of str
         Columns to use as they are, though they look like identifiers or free text.
 
@@ -55,6 +57,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         noise_sd: float | None = None,
         fit_intercept: bool = True,
         forgetting: float = 1.0,
+        formula: str | None = None,
         *,
         keep: Collection[str] = (),
     ) -> None:
@@ -62,6 +65,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         self.noise_sd = noise_sd
         self.fit_intercept = fit_intercept
         self.forgetting = forgetting
+        self.formula = formula
         self.keep = keep
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, relative_weight: Data = None) -> Self:
@@ -86,7 +90,7 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         merged = clone(self)
         earlier = [(ours, self._kept_after(theirs.survey.census)), (theirs, 1.0)]
         with serial_blas():
-            merged._state = fit_weighted(fit_linear, self._settings(), None, earlier)
+            merged._state = fit_formula(fit_linear, self._settings(), None, earlier)
         return merged
 
     @property
@@ -94,21 +98,24 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         """The posterior mean of the noise's sd; with `prior=None`, the residual standard error."""
         return self._noise.sd
 
-    def predict(self, X: Data, return_std: bool = False) -> Array | tuple[Array, Array]:
-        """The posterior mean; with `return_std`, also the sd of a new observation, noise included."""
-        if not return_std:
-            return self._over_rows(X, self._predict_block)
-        return self._bounds(X, lambda block: np.array(self._predictive(block)[:2]).T)
+    def predict(self, X: Data, return_std: bool = False, groups: bool = True) -> Array | tuple[Array, Array]:
+        """The posterior mean; with `return_std`, also the sd of a new observation, noise included.
 
-    def predict_quantile(self, X: Data, q: float) -> Array:
+        With `groups=False`, here and in the other predictions, each row is of a new level of every group.
+        """
+        if not return_std:
+            return self._over_rows(X, self._predict_block, groups=groups)
+        return self._bounds(X, lambda block: np.array(self._predictive(block)[:2]).T, groups=groups)
+
+    def predict_quantile(self, X: Data, q: float, groups: bool = True) -> Array:
         """The value that a new observation stays below with probability q."""
         check_probability("q", q)
-        return self._over_rows(X, lambda block: self._quantiles(block, [q])[:, 0])
+        return self._over_rows(X, lambda block: self._quantiles(block, [q])[:, 0], groups=groups)
 
-    def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Array, Array]:
+    def predict_interval(self, X: Data, level: float = 0.95, groups: bool = True) -> tuple[Array, Array]:
         """Central intervals for new observations."""
         levels = [tail(level), 1 - tail(level)]
-        return self._bounds(X, lambda block: self._quantiles(block, levels))
+        return self._bounds(X, lambda block: self._quantiles(block, levels), groups=groups)
 
     def predict_log_density(self, X: Data, y: Data) -> Array:
         """ln p(y | row) for each row, under the posterior predictive distribution."""
@@ -144,11 +151,18 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
     def _settings(self) -> Settings:
         if not (self.noise_sd is None or (isinstance(self.noise_sd, Real) and 0 < self.noise_sd < np.inf)):
             raise InputError(f"noise_sd must be a positive number, or None to learn it; got {self.noise_sd!r}.")
-        return Settings(self.prior, bool(self.fit_intercept), self.forgetting, noise_sd=self.noise_sd)
+        return Settings(
+            self.prior,
+            bool(self.fit_intercept),
+            self.forgetting,
+            noise_sd=self.noise_sd,
+            formula=self.formula,
+            is_gaussian=True,
+        )
 
     @in_turn
     def _learn(self, is_update: bool, X: Data, y: Data, weighting: Weighting) -> Self:
         with serial_blas():
             batch, earlier = self._read(is_update, X, y, weighting)
-            self._state = fit_weighted(fit_linear, self._settings(), batch, earlier)
+            self._state = fit_formula(fit_linear, self._settings(), batch, earlier)
         return self

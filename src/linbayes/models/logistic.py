@@ -25,7 +25,7 @@ from linbayes.models.generalised import Generalised
 _FEW_PRODUCTS = 1 << 18  # about rows × columns², up to which a plain loop beats reading X into blocks
 
 
-class BayesianLogisticRegression(Classifier[RegressionFit], Generalised):
+class BayesianLogisticRegression(Generalised, Classifier[RegressionFit]):
     """Logistic regression for two classes and softmax for more, with a posterior over the coefficients.
 
     Parameters
@@ -37,6 +37,8 @@ class BayesianLogisticRegression(Classifier[RegressionFit], Generalised):
     fit_intercept : bool
     forgetting : float
         The weight that a row keeps per later row.
+    formula : str or None
+        The terms, as in R and lme4: `"x * g + s(age) + (1 | clinic)"`. None is every column, linearly.
     keep : list of str
         Columns to use as they are, though they look like identifiers or free text.
 
@@ -70,7 +72,11 @@ class BayesianLogisticRegression(Classifier[RegressionFit], Generalised):
         counts = self.state_.survey.class_counts
         return counts / counts.sum()
 
-    def predict_proba(self, X: Data) -> Array:
+    def predict(self, X: Data, groups: bool = True) -> Array:
+        """The most probable class. With `groups=False`, here and below, each row is of a new level of every group."""
+        return self._over_rows(X, self._predict_block, groups=groups)
+
+    def predict_proba(self, X: Data, groups: bool = True) -> Array:
         """p(class | row), averaged over the posterior; with `prior=None`, at the estimate."""
         fit = self.state_
         if (
@@ -82,11 +88,11 @@ class BayesianLogisticRegression(Classifier[RegressionFit], Generalised):
             quick = fit.predictor.quick
             if quick and X.shape[1] == len(fit.design.linear.centre) and len(proba := quick(*fit.ranges.fences, X)):
                 return proba
-        return super().predict_proba(X)
+        return self._over_rows(X, self._proba, groups=groups)
 
-    def predict_interval(self, X: Data, level: float = 0.95) -> tuple[Array, Array]:
+    def predict_interval(self, X: Data, level: float = 0.95, groups: bool = True) -> tuple[Array, Array]:
         """Central intervals for the probabilities, each shaped like `predict_proba`."""
-        return self._bounds(X, partial(quantiles, self.state_.predictor, [tail(level), 1 - tail(level)]))
+        return self._bounds(X, partial(quantiles, self.state_.predictor, [tail(level), 1 - tail(level)]), groups=groups)
 
     def _log_proba(self, block: Block) -> Array:
         return probabilities(self.state_.predictor, block, logs=True)

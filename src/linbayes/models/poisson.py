@@ -47,23 +47,25 @@ class BayesianPoissonRegression(RegressorMixin, Generalised):
     ) -> Self:
         return self._learn(True, X, y, Weighting(sample_weight, relative_weight), offset=offset)
 
-    def predict(self, X: Data, offset: Data = None) -> Array:
+    def predict(self, X: Data, offset: Data = None, groups: bool = True) -> Array:
         """The expected count, averaged over the posterior; with `prior=None`, at the estimate."""
-        return self._over_rows(X, self._predict_block, offset)
+        return self._over_rows(X, self._predict_block, offset, groups=groups)
 
-    def predict_interval(self, X: Data, level: float = 0.95, offset: Data = None) -> tuple[Array, Array]:
+    def predict_interval(
+        self, X: Data, level: float = 0.95, offset: Data = None, groups: bool = True
+    ) -> tuple[Array, Array]:
         """Central intervals for the expected count."""
         predictor = self.state_.predictor
         levels = [tail(level), 1 - tail(level)]
-        return self._bounds(X, lambda block: poisson.rate(predictor.quantiles(block, levels)).T, offset)
+        return self._bounds(X, lambda block: poisson.rate(predictor.quantiles(block, levels)).T, offset, groups)
 
-    def predict_quantile(self, X: Data, q: float, offset: Data = None) -> Array:
+    def predict_quantile(self, X: Data, q: float, offset: Data = None, groups: bool = True) -> Array:
         """The least count that a new one stays within with probability q."""
         check_probability("q", q)
         self.state_.check_offset(offset)
         predictor = self.state_.predictor
         levels = [0.5, poisson.matching_level(q)]
-        quantiles = self._over_rows(X, lambda block: predictor.quantiles(block, levels).T, offset)
+        quantiles = self._over_rows(X, lambda block: predictor.quantiles(block, levels).T, offset, groups=groups)
         median, matched = np.asarray(to_host(quantiles)).T
         return poisson.count_quantile(median, matched, q)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from linbayes.core.errors import InputError, check_choice
 from linbayes.core.gaussian import Gaussian
 from linbayes.core.summary_table import SummaryTable
 from linbayes.core.typing import Array, Data, Seed
-from linbayes.data.block import Block
+from linbayes.data.block import Block, blank
 from linbayes.data.census import Census
 from linbayes.data.inputs import for_training
 from linbayes.data.reading import Reader
@@ -36,6 +37,7 @@ class Regression(Estimator[RegressionFit]):
     prior: Normal | str | None
     fit_intercept: bool
     forgetting: float
+    formula: str | None
 
     _title: str
     _ratio: str | None = None  # what e to the power of a coefficient is called
@@ -65,9 +67,10 @@ class Regression(Estimator[RegressionFit]):
 
     @property
     def coef_columns_(self) -> list[str]:
-        """The column that each coefficient comes from."""
+        """The column that each coefficient comes from, or its formula's term."""
         fit = self.state_
-        return [fit.schema.name(at) for at in fit.design.column_of[fit.contrasts.order[:-1]]]
+        names, owner = fit.design.owners
+        return [names[at] for at in owner[fit.design.column_of[fit.contrasts.order[:-1]]]]
 
     @property
     def references_(self) -> dict[str, str]:
@@ -77,7 +80,7 @@ class Regression(Estimator[RegressionFit]):
     @property
     def groups_(self) -> list[str]:
         """The categories that are group effects: all their levels are listed, as deviations from the average."""
-        return [self.schema_.name(term.column) for term, _ in self.state_.design.groups]
+        return list(dict.fromkeys(each.name for each in self.state_.design.components if each.kind == "group"))
 
     @property
     def coef_scale_(self) -> Array:
@@ -89,6 +92,16 @@ class Regression(Estimator[RegressionFit]):
     def posterior_(self) -> Gaussian:
         """The Gaussian with the posterior's mean and covariance, over the free parameters in its `names`."""
         return self.state_.free
+
+    @property
+    def hyperparameters_(self) -> pl.DataFrame:
+        """The learned sds, correlations and noise: each one's name, mean, sd, and lower, median and upper (95%)."""
+        import polars as pl
+
+        found = self.state_.hyperparameters
+        columns = np.array(list(found.values())).reshape(-1, 5).T
+        names = pl.Series("name", list(found), pl.String)
+        return pl.DataFrame([names, *map(pl.Series, ("mean", "sd", "lower", "median", "upper"), columns)])
 
     @property
     def log_evidence_(self) -> float:
@@ -110,7 +123,7 @@ class Regression(Estimator[RegressionFit]):
         draws = self.state_.coefficients.sample(n, np.random.default_rng(random_state))
         return self._slopes(draws), self._intercepts(draws)
 
-    def sample_scores(self, X: Data, n: int, random_state: Seed = None) -> Array:
+    def sample_scores(self, X: Data, n: int, random_state: Seed = None, groups: bool = True) -> Array:
         """n draws of the linear scores of X: (n, rows), or (n, rows, classes) for softmax."""
         fit = self.state_
         predictor = fit.predictor
@@ -122,7 +135,7 @@ class Regression(Estimator[RegressionFit]):
             drawn = to_host(predictor.rows(block).eta(coef)).T
             return drawn if len(basis) == 1 else drawn.reshape(len(block), n, -1)
 
-        draws = self._over_rows(X, scores)
+        draws = self._over_rows(X, scores, groups=groups)
         return draws.swapaxes(0, 1) if hasattr(draws, "swapaxes") else namespace(draws).moveaxis(draws, 0, 1)
 
     def explain(self, X: Data) -> pl.DataFrame:
@@ -141,7 +154,7 @@ class Regression(Estimator[RegressionFit]):
         table = np.asarray(to_host(self._over_rows(X, cells)))
         rows = np.cumsum(table[:, 0].astype(int)) - 1
         classes = fit.schema.classes if len(basis) > 1 else None
-        return long_frame(rows, table[:, 1].astype(int), table[:, 2:], fit.schema.column_names, classes)
+        return long_frame(rows, table[:, 1].astype(int), table[:, 2:], fit.design.owners[0], classes)
 
     def summary(self, level: float = 0.95) -> SummaryTable:
         """The coefficients with their intervals, the prior, the method and the evidence."""
@@ -150,6 +163,7 @@ class Regression(Estimator[RegressionFit]):
         is_counted = census.weight != census.rows and fit.sandwich is None
         facts = {
             "Rows": f"{census.rows:,}" + (f", weighing {census.weight:,.6g}" if is_counted else ""),
+            **({"Formula": fit.encoder.text} if fit.encoder else {}),
             **self._left_out_fact(),
             **self._facts(),
             **wording.of_levels(fit),
@@ -186,9 +200,31 @@ class Regression(Estimator[RegressionFit]):
     def _intercepts(self, values: Array) -> Array:
         return values[..., 0, -1].copy()[()] if self.schema_.classes is None else values[..., -1].copy()
 
-    def _bounds(self, X: Data, function: Callable[[Block], Array], offset: Data = None) -> tuple[Array, Array]:
+    def _over_rows(
+        self,
+        X: Data,
+        function: Callable[[Block], Array],
+        offset: Data = None,
+        warns_of_far_rows: bool = True,
+        groups: bool = True,
+    ) -> Array:
+        """`function` gets the design's own columns."""
+        fit = self.state_
+        encoded = function if fit.encoder is None and groups else lambda block: function(fit.encoded(block, groups))
+        return super()._over_rows(X, encoded, offset, warns_of_far_rows)
+
+    def _predict_blank(self) -> None:
+        block = blank(self.schema_)
+        fit = self.state_
+        self._predict_block(
+            block if fit.encoder is None else fit.encoded(replace(block, numbers=fit.table.columns.high[None]))
+        )
+
+    def _bounds(
+        self, X: Data, function: Callable[[Block], Array], offset: Data = None, groups: bool = True
+    ) -> tuple[Array, Array]:
         """`function` gives lower and upper on a last axis."""
-        both = self._over_rows(X, function, offset)
+        both = self._over_rows(X, function, offset, groups=groups)
         return both[..., 0], both[..., 1]
 
     def _with_quantities(
@@ -207,9 +243,11 @@ class Regression(Estimator[RegressionFit]):
         check_prior(self.prior)
         if not (isinstance(self.forgetting, Real) and 0 < self.forgetting <= 1):
             raise InputError(f"forgetting must be above 0 and at most 1; got {self.forgetting!r}.")
+        if not isinstance(self.formula, str | None):
+            raise InputError(f'formula must be text, such as "x + (1 | g)", or None; got {self.formula!r}.')
         check_choice("fit_intercept", self.fit_intercept, (True, False))
         options = self._reader_options(is_update)
-        options |= {"offset": offset, "weight_role": weighting.role}
+        options |= {"offset": offset, "weight_role": weighting.role, "formula": None if last else self.formula}
         reader = Reader(type(self).__name__, hasattr(self, "predict_proba"), last.schema if last else None, **options)
         blocks, census = for_training(reader, X, y, weighting.values, classes, self.forgetting)
         if weighting.counts is not None and self.forgetting == 1:

@@ -23,6 +23,7 @@ from linbayes.inference.cloud import Cloud
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Expansion
 from linbayes.inference.fit import RegressionFit
+from linbayes.inference.marginalisation import LEVELS
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import Prior
 from linbayes.inference.recalibration import STRETCHES
@@ -35,10 +36,13 @@ from linbayes.solvers.curvature import Curvature
 from linbayes.solvers.dense import DenseCovariance
 from linbayes.solvers.gram import Gram
 from linbayes.solvers.low_rank import IndependentCovariance, LowRankCovariance
+from linbayes.terms.arrangement import layout_of
 from linbayes.terms.category import Category
 from linbayes.terms.design import Design
+from linbayes.terms.encoder import Encoder
 from linbayes.terms.group_means import GroupMeans
 from linbayes.terms.intercept import Intercept
+from linbayes.terms.layout import Role
 from linbayes.terms.linear import Linear
 
 Fields = dict[str, Any]
@@ -68,7 +72,9 @@ def saved(fit: RegressionFit) -> Fields:
         ],
         "prior": _picked(prior, ("name", "scale", "scarcity"))
         | {name: getattr(prior, name) if is_reusable else np.zeros(0) for name in ("mean", "sd")},
-        "posterior": _picked(posterior, ("mean", "log_evidence", "skewness", "coef_scale", "held_out"))
+        "posterior": _picked(
+            posterior, ("mean", "log_evidence", "skewness", "coef_scale", "held_out", "variances", "freedom")
+        )
         | {
             "covariance": _saved_covariance(posterior.covariance),
             "diagnostics": asdict(posterior.diagnostics),
@@ -76,6 +82,7 @@ def saved(fit: RegressionFit) -> Fields:
             "cloud": posterior.cloud and _picked(posterior.cloud, _CLOUD),
         },
         "summary": _saved_summary(fit.summary),
+        "formula": fit.encoder and _picked(fit.encoder, ("text", "table", "bases")),
         "class_moments": fit.class_moments and _saved_moments(fit.class_moments),
         "sandwich": fit.sandwich and _picked(fit.sandwich, ("unit", "features", "meat")),
     }
@@ -93,27 +100,40 @@ def loaded(fields: Fields) -> RegressionFit:
         float(given["scale"]),
         scarcity=float(given["scarcity"]),
     )
-    design = _design(fields["terms"], survey, is_flat=prior.name == "flat")
+    encoder = fields["formula"] and Encoder(*(fields["formula"][name] for name in ("text", "table", "bases")))
+    design = _design(fields["terms"], survey, prior.name == "flat", encoder)
     posterior = _posterior(fields["posterior"], family, design)
     summary = _summary(fields["summary"], family.dimension, design.size)
     moments = fields["class_moments"] and _moments(fields["class_moments"], family.dimension, design.size)
     sandwich = fields["sandwich"] and _sandwich(fields["sandwich"], family.dimension, design.size)
     has_offset = bool(fields["has_offset"])
-    return RegressionFit(survey, design, family, summary, (prior, posterior), has_offset, moments, sandwich)
+    return RegressionFit(survey, design, family, summary, (prior, posterior), has_offset, moments, sandwich, encoder)
 
 
-def _design(terms: list[Fields], survey: Survey, is_flat: bool) -> Design:
+def _design(terms: list[Fields], survey: Survey, is_flat: bool, encoder: Encoder | None) -> Design:
     linear, intercept, *others = terms
     categories = [term for term in others if term["kind"] == "category"]
     schema = survey.census.schema
+    if encoder and (encoder.schema.names, encoder.schema.levels, encoder.schema.kinds) != (
+        schema.names,
+        schema.levels,
+        schema.kinds,
+    ):
+        raise InputError("the formula does not match the columns")
+    layout = layout_of(encoder) if encoder else None
+    roles = [layout.roles[term["column"]] if layout else Role() for term in categories]
     numbers = len(schema.number_at)
     indicated = np.arange(numbers)[linear["indicated"]]
     design = Design(
         schema,
         Linear(_array(linear["centre"], numbers), _array(linear["fill"], numbers), indicated),
         Intercept(bool(intercept["is_fitted"])),
-        tuple(Category(term["column"], _array(term["frequencies"], None), term["reference"]) for term in categories),
+        tuple(
+            Category(term["column"], _array(term["frequencies"], None), term["reference"], role)
+            for term, role in zip(categories, roles, strict=True)
+        ),
         is_flat,
+        layout=layout,
     )
     extra = {term.size - len(schema.levels[term.column]) for term in design.categories}
     if [term.column for term in design.categories] != schema.category_at or extra - {0, 1}:
@@ -145,6 +165,8 @@ def _posterior(fields: Fields, family: Family, design: Design) -> Posterior:
         cloud or None,
         float(fields["coef_scale"]),
         None if fields["held_out"] is None else _array(fields["held_out"], len(STRETCHES)),
+        None if fields["variances"] is None else _array(fields["variances"], None, len(LEVELS)),
+        tuple(map(float, fields["freedom"])),
     )
 
 
@@ -165,6 +187,7 @@ def _saved_covariance(covariance: Covariance) -> Fields:
         "dense_coupling": covariance.coupling.dense,
         "sparse_coupling": _saved_matrix(covariance.coupling.sparse),
         "variance": covariance.variance,
+        "root": _saved_matrix(covariance.root),
     }
 
 
@@ -190,7 +213,8 @@ def _covariance(fields: Fields, basis: Array, size: int) -> Any:
                 _matrix(fields["sparse_coupling"], levels, core.size - len(dense)) if core.size != len(dense) else None
             )
             coupling = Features(core.size, dense, slice(0, len(dense)), links, slice(len(dense), core.size))
-            return BlockCovariance(core, coupling, _array(fields["variance"], levels), is_level)
+            root = None if fields["root"] is None else sparse.csr_array(_matrix(fields["root"], levels, levels))
+            return BlockCovariance(core, coupling, _array(fields["variance"], levels), is_level, root)
     raise InputError(f"no covariance is {fields['kind']!r}")
 
 

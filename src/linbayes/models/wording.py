@@ -31,10 +31,37 @@ def of_levels(fit: RegressionFit) -> dict[str, str]:
         more = len(named) - _MOST_NAMED
         facts["Reference levels"] = ", ".join(named[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
     for index, term in enumerate(fit.design.categories):
-        if term.is_group:
+        if term.is_group and term.role.kind == "plain":
             sd = fit.predictor.unseen_variances[index] ** 0.5
-            facts[f"Group {fit.schema.name(term.column)}"] = (
+            facts[f"Group {fit.design.schema.name(term.column)}"] = (
                 f"{term.size:,} levels, with sd {sd:.3g} about their average"
+            )
+    return facts | (_of_components(fit) if fit.design.has_written_components else {})
+
+
+def _of_components(fit: RegressionFit) -> dict[str, str]:
+    """A line for each of a formula's groups, smooths and texts."""
+    design = fit.design
+    facts = {}
+    plain = {design.schema.name(term.column) for term, _ in design.plain_groups}
+    for index, component in enumerate(design.components):
+        [at, *_] = component.parts
+        count = at.stop - at.start
+        if component.kind == "smooth":
+            freedom = fit.posterior.freedom[index]
+            facts[f"Smooth {component.name}"] = f"{freedom:.1f} effective degrees of freedom in its bends"
+        elif component.name not in plain:
+            own = [
+                (name, row)
+                for name, row in fit.hyperparameters.items()
+                if name.endswith((f"({component.name})", f"| {component.name})"))
+            ]
+            values = "".join(
+                f"; {name} {row[3]:.3g}" + f" ({row[2]:.3g} to {row[4]:.3g})" * (not design.is_flat)
+                for name, row in own
+            )
+            facts[f"{component.kind.capitalize()} {component.name}"] = (
+                f"{count:,} {'levels' if component.kind == 'group' else 'words'}{values}"
             )
     return facts
 

@@ -18,6 +18,8 @@ from linbayes.terms.contrasts import Contrasts
 
 SiteVariances = Callable[[Features, Weights], Array]
 
+_PROBES = 4
+
 
 class Covariance(ABC):
     """Of flat coefficients. A draw is a dense core's part, `coloured` from `rank` white numbers, plus the rest."""
@@ -93,6 +95,15 @@ class Factorisation(ABC):
 
     @abstractmethod
     def solve(self, vector: Array) -> Array: ...
+
+    def paired(self, first: slice, second: slice, dimension: int, size: int) -> float:
+        """The total covariance of some features' coefficients with as many others', in pairs, for the average
+        predictor. Unless a solver knows better, by Hutchinson's estimate.
+        """
+        probes = np.zeros((_PROBES, dimension, size))
+        probes[..., second] = np.random.default_rng(0).choice([-1.0, 1.0], probes[..., second].shape)
+        solutions = np.array([self.solve(probe.ravel()) for probe in probes]).reshape(probes.shape)
+        return float((solutions[..., first] * probes[..., second]).sum() / _PROBES / dimension)
 
     @abstractmethod
     def site_variances(self, calibration: float) -> SiteVariances:

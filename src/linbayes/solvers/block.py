@@ -2,7 +2,7 @@
 
 With the other features as the core, the precision is [[A, Bᵀ], [B, Δ]]. The core's covariance is the inverse of the
 Schur complement A − Bᵀ Δ⁻¹ B. Given the core, the levels are independent, with mean −Δ⁻¹ B · core and variance Δ⁻¹.
-The cost is linear in the levels.
+Where each level has slopes too, Δ has a small block for each. The cost is linear in the levels.
 """
 
 from __future__ import annotations
@@ -31,6 +31,7 @@ class BlockCovariance(Covariance):
     coupling: Features  # a row for each level, and the core's features, of which the dense ones come first
     variance: Array  # of those independent parts
     is_level: Array  # by feature
+    root: Sparse | None = None  # of their covariance, if a level has several
 
     basis = np.ones((1, 1))
 
@@ -51,18 +52,22 @@ class BlockCovariance(Covariance):
         return self._joined(core, self.coupling.matvec(core))
 
     def sample_rest(self, n: int, random: np.random.Generator) -> Array:
-        levels = np.sqrt(self.variance) * random.standard_normal((n, len(self.variance)))
+        white = random.standard_normal((n, len(self.variance)))
+        levels = np.sqrt(self.variance) * white if self.root is None else white @ self.root.T
         return self._joined(np.zeros((n, self.core.size)), levels)
 
     def times(self, vectors: Array) -> Array:
         levels = vectors[:, self.is_level]
         core = self.core.times(vectors[:, ~self.is_level] + self.coupling.rmatvec(levels))
-        return self._joined(core, self.coupling.matvec(core) + self.variance * levels)
+        own = self.variance * levels if self.root is None else levels @ self.root @ self.root.T
+        return self._joined(core, self.coupling.matvec(core) + own)
 
     def of_rows(self, features: Features) -> Array:
         """The variances of the core's part and of the row's level, and twice their covariance."""
         width = len(features.dense)
         assert features.sparse is not None
+        if self.root is not None or (features.sparse.data != 1).any():
+            return self.of_any_rows(features)
         cells = features.sparse.indices.reshape(len(features), -1) + width
         is_own = self.is_level[cells[0]]
         [own] = cells[:, is_own].T
@@ -83,6 +88,18 @@ class BlockCovariance(Covariance):
         core = Features(self.core.size, features.dense, slice(0, width), rest, slice(width, self.core.size))
         return self.core.of_rows(core) + 2 * shared + self.diagonal[0, own]
 
+    def of_any_rows(self, features: Features) -> Array:
+        """A row loads on the core by its own features there, and by its levels' coupling."""
+        width = len(features.dense)
+        assert features.sparse is not None
+        own = features.sparse[:, self.is_level[width:]]
+        core = Features(self.core.size, features.dense + (own @ self.coupling.dense.T).T, slice(0, width))
+        if self.coupling.sparse is not None:
+            core.sparse = sparse.csr_array(features.sparse[:, ~self.is_level[width:]] + own @ self.coupling.sparse)
+            core.sparse_at = slice(width, self.core.size)
+        rest = own.power(2) @ self.variance if self.root is None else (own @ self.root).power(2).sum(axis=1)
+        return self.core.of_rows(core) + rest
+
     def variances(self, contrasts: Contrasts) -> Array:
         return contrasts.variances(self.diagonal[0], self.times)[None]
 
@@ -99,7 +116,8 @@ class BlockCovariance(Covariance):
             links.resize(links.shape[0], core.size - width)
         coupling = Features(core.size, dense, slice(0, width), links, slice(width, core.size))
         variance = np.append(self.variance, of_levels.power(2) @ self.variance)
-        return BlockCovariance(core, coupling, variance, np.append(self.is_level, is_level))
+        root = None if self.root is None else sparse.vstack([self.root, of_levels @ self.root], format="csr")
+        return BlockCovariance(core, coupling, variance, np.append(self.is_level, is_level), root)
 
     def as_low_rank(self) -> LowRankCovariance:
         """The same with the coupling dense."""
@@ -134,7 +152,20 @@ class BlockFactorisation(Factorisation):
 
     @property
     def log_determinant(self) -> float:
-        return -float(2 * np.log(np.diag(self.inverse.core.factor)).sum() + np.log(self.inverse.variance).sum())
+        inverse = self.inverse
+        pivots = inverse.variance if inverse.root is None else inverse.root.diagonal() ** 2
+        return -float(2 * np.log(np.diag(inverse.core.factor)).sum() + np.log(pivots).sum())
+
+    def paired(self, first: slice, second: slice, dimension: int, size: int) -> float:
+        """By the variance of each pair's sum."""
+        count = first.stop - first.start
+        width = len(self.inverse.coupling.dense)
+        at = np.column_stack([np.r_[first], np.r_[second]]).ravel() - width
+        cells = sparse.csr_array((np.ones(2 * count), at, 2 * np.arange(count + 1)), (count, size - width))
+        sums = self.inverse.of_any_rows(
+            Features(size, np.zeros((width, count)), slice(0, width), cells, slice(width, size))
+        )
+        return float(sums.sum() - self.inverse.diagonal[0, first].sum() - self.inverse.diagonal[0, second].sum()) / 2
 
     @cached_property
     def scale(self) -> Array:
@@ -153,7 +184,7 @@ class BlockFactorisation(Factorisation):
 
 @dataclass(frozen=True, eq=False)
 class BlockSolver(Solver):
-    levels: slice  # the features of the category that is eliminated
+    levels: list[slice]  # the features of the factor that is eliminated, for its intercepts and each slope
     width: int  # the number of dense features
 
     name = "block"
@@ -165,20 +196,46 @@ class BlockSolver(Solver):
     def factor(self, curvature: Curvature, precision: Array) -> BlockFactorisation:
         matrix: Sparse = curvature.explicit("sparse")
         is_level = np.zeros(len(precision), bool)
-        is_level[self.levels] = True
+        is_level[np.r_[*self.levels]] = True
         core_at = np.flatnonzero(~is_level)
-        total = matrix.diagonal()[self.levels] + precision[self.levels]
         core_rows = matrix[core_at]
-        border = core_rows[:, self.levels]
-        coupling = Features(len(core_at), border[: self.width].toarray() / -total, slice(0, self.width))
-        if len(core_at) > self.width:
-            coupling.sparse = border[self.width :].T.tocsr()
-            coupling.sparse.data /= -np.repeat(total, np.diff(coupling.sparse.indptr))
-            coupling.sparse_at = slice(self.width, len(core_at))
         schur = core_rows[:, core_at].toarray()
         # The levels sum to the constant, so only the prior keeps the difference positive. Where that is lost in the
         # rounding of the sums, rounding stands in for it.
         schur.flat[:: len(schur) + 1] += precision[core_at] + 1e-13 * schur.diagonal()
-        schur -= coupling.gram(total[None])[0]
+        total = (matrix.diagonal() + precision)[is_level]
+        if len(self.levels) == 1:
+            root = None
+            variance = 1 / total
+            coupling = self._as_features(core_rows[:, self.levels[0]], -variance)
+            schur -= coupling.gram(total[None])[0]
+        else:
+            root = self._root(matrix, total)
+            variance = root.power(2).sum(axis=1)
+            white = core_rows[:, is_level] @ root
+            schur -= self._as_features(white, np.ones(len(total))).gram(None)[0]
+            coupling = self._as_features(white @ root.T, -np.ones(len(total)))
         core = DenseCovariance(interruptibly(robust_inverse_factor, schur), self.basis)
-        return BlockFactorisation(BlockCovariance(core, coupling, 1 / total, is_level))
+        return BlockFactorisation(BlockCovariance(core, coupling, variance, is_level, root))
+
+    def _as_features(self, border: Sparse, scale: Array) -> Features:
+        """The columns of a matrix of the core by the levels, each times its scale."""
+        size = border.shape[0]
+        features = Features(size, border[: self.width].toarray() * scale, slice(0, self.width))
+        if size > self.width:
+            features.sparse = border[self.width :].T.tocsr()
+            features.sparse.data *= np.repeat(scale, np.diff(features.sparse.indptr))
+            features.sparse_at = slice(self.width, size)
+        return features
+
+    def _root(self, matrix: Sparse, diagonal: Array) -> Sparse:
+        """A triangular R with R Rᵀ = Δ⁻¹."""
+        count = len(self.levels)
+        blocks = np.zeros((len(diagonal) // count, count, count))
+        for a, b in zip(*np.tril_indices(count, -1), strict=True):
+            offset = self.levels[a].start - self.levels[b].start
+            blocks[:, a, b] = blocks[:, b, a] = matrix.diagonal(offset)[self.levels[b]]
+        blocks[:, range(count), range(count)] = diagonal.reshape(count, -1).T * (1 + 1e-13)
+        roots = np.linalg.inv(np.linalg.cholesky(blocks)).mT
+        parts = [[sparse.diags_array(roots[:, a, b]) if a <= b else None for b in range(count)] for a in range(count)]
+        return sparse.block_array(parts, format="csr")

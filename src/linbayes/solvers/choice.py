@@ -65,8 +65,11 @@ class Shape:
     def of(cls, blocks: Source, rows: int, design: Design, dimension: int, history: Curvature | None) -> Shape:
         count = len(design.categories)
         shape = cls(rows, design.size, dimension, design.constant + 1, rows * count, rows * count**2)
-        if count:
-            shape = replace(shape, levels=max(term.size for term in design.categories))
+        if design.words:
+            cells, pairs = blocks.fold(_word_lengths) if rows else (0, 0)
+            shape = replace(shape, cells=cells, pairs=pairs)
+        elif count:
+            shape = replace(shape, levels=sum(at.stop - at.start for at in design.largest_factor))
         elif design.size > SMALL // dimension and (lengths := blocks.fold(_row_lengths)) is not None:
             shape = replace(shape, width=len(design.linear.centred) + 1, cells=lengths[0], pairs=lengths[1])
         return shape if history is None else shape.with_history(history)
@@ -216,7 +219,7 @@ def solver_for(shape: Shape, design: Design, survey: Survey, basis: Array) -> So
     if name == "dense":
         return DenseSolver(basis)
     if name == "block":
-        return BlockSolver(basis, max(design.levels, key=lambda levels: levels.stop - levels.start), shape.width)
+        return BlockSolver(basis, design.largest_factor, shape.width)
     effort = _effort(shape, design, design.counts(survey))
     return IterativeSolver(basis, shape.iterative_form, shape.summary_form, shape.ends_dense, effort, design.constant)
 
@@ -239,6 +242,12 @@ def _effort(shape: Shape, design: Design, counts: Array) -> Effort:
 
 def _factoring(size: int) -> float:
     return size**3 + 8 * _SLOW * size**2
+
+
+def _word_lengths(block: Block) -> Array:
+    assert block.words is not None
+    lengths = np.diff(block.words.indptr) + float(len(block.codes))
+    return np.array([lengths.sum(), lengths @ lengths])
 
 
 def _row_lengths(block: Block) -> Array | None:

@@ -133,6 +133,10 @@ class DenseFactorisation(Factorisation):
     def solve(self, vector: Array) -> Array:
         return self.inverse.times(vector)
 
+    def paired(self, first: slice, second: slice, dimension: int, size: int) -> float:
+        factor = self.inverse.factor.reshape(dimension, size, -1)
+        return float(np.vdot(factor[:, first], factor[:, second]) / dimension)
+
     def site_variances(self, calibration: float) -> SiteVariances:
         return self.inverse.site_variances
 

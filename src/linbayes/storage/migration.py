@@ -101,6 +101,7 @@ def _regression(fit: Fields) -> Fields:
         "summary": _summary(fit["likelihood"]),
         "class_moments": None,
         "sandwich": None,
+        "formula": None,
     }
 
 
@@ -147,6 +148,8 @@ def _posterior(old: Fields, dimension: int) -> Fields:
         "cloud": None,
         "coef_scale": 1.0,
         "held_out": None,
+        "variances": None,
+        "freedom": (),
     }
     if is_diagonal:  # with one variance for all predictors, and in the ratio of sds that its rows had shown
         variance = (gaussian["factor"].reshape(dimension, -1) ** 2).mean(axis=0, keepdims=True)

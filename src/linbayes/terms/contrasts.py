@@ -55,7 +55,7 @@ class Contrasts:
         zeros = [
             Zero(at, at.start + term.reference)
             for term, at in zip(design.categories, design.levels, strict=True)
-            if term.reference is not None and at != base
+            if term.is_main and term.reference is not None and at != base
         ]
         return cls(design, zeros, has_means=True, is_reported=True)
 
@@ -63,11 +63,18 @@ class Contrasts:
     def centred(cls, design: Design) -> Contrasts:
         """Each feature where it is, with only the categories' averages moved into a fitted intercept."""
         is_balanced = design.intercept.is_fitted and not design.is_flat
-        return cls(design, [Zero(levels) for levels in design.levels] if is_balanced else [])
+        pairs = zip(design.categories, design.levels, strict=True)
+        return cls(design, [Zero(levels) for term, levels in pairs if is_balanced and not term.role.slope])
 
     @cached_property
     def references(self) -> list[int]:
         return [zero.reference for zero in self.zeros if zero.reference is not None]
+
+    @cached_property
+    def unlisted(self) -> Array:
+        """The cells of interactions that the others are measured from."""
+        layout = self.design.layout
+        return self.design.feature_at(layout.unlisted) if layout else np.zeros(0, int)
 
     @cached_property
     def order(self) -> Array:
@@ -77,6 +84,7 @@ class Contrasts:
             return np.arange(design.size)
         is_listed = np.ones(design.size, bool)
         is_listed[self.references] = False
+        is_listed[self.unlisted] = False
         is_listed[design.linear.size : design.constant] = False
         order = np.argsort(design.column_of, kind="stable")
         return order[is_listed[order]]
@@ -138,14 +146,28 @@ class Contrasts:
         for term, at in design.placed_means if self.has_means else []:
             for feature, means in enumerate(term.by_level, at.start):
                 shifts.append(([(_only(feature), 1.0)], [(design.levels_of[term.column], means)]))
-        return _stacked([each[0] for each in shifts], design.size), _stacked([each[1] for each in shifts], design.size)
+        functions, loadings = (_stacked([each[side] for each in shifts], design.size) for side in (0, 1))
+        if not (self.is_reported and design.layout and design.layout.rewrites):
+            return functions, loadings
+        # The references are those of the rewritten coefficients, and each rewritten source is one more shift.
+        identity = sparse.eye_array(design.size, format="csr")
+        rewritten = identity
+        for targets, sources, factors in design.layout.rewrites:
+            step = sparse.csr_array((factors, (design.feature_at(targets), design.feature_at(sources))), identity.shape)
+            rewritten = rewritten + step @ rewritten
+        changes = sparse.csr_array((rewritten - identity).T)
+        moved = np.flatnonzero(np.diff(changes.indptr))
+        functions = sparse.csr_array(functions)
+        count = len(self.zeros)
+        functions = sparse.vstack([functions[:count] @ rewritten, functions[count:], identity[moved]], format="csr")
+        return functions, sparse.vstack([sparse.csr_array(loadings), changes[moved]], format="csr")
 
 
 def _base(design: Design) -> slice | None:
     """The features that take up what the categories are measured from."""
     if design.intercept.is_fitted:
         return _only(design.constant)
-    return next((design.levels_of[term.column] for term in design.categories if not term.is_group), None)
+    return next((design.levels_of[term.column] for term in design.categories if term.is_main), None)
 
 
 def _only(feature: int) -> slice:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -15,13 +15,15 @@ from linbayes.core.jit import SMALL
 from linbayes.core.typing import Array, Sparse
 from linbayes.data.block import Block
 from linbayes.data.moments import Survey
-from linbayes.data.schema import Schema
+from linbayes.data.schema import Schema, positions
 from linbayes.linalg.features import Features
 from linbayes.terms.base import Term
 from linbayes.terms.category import Category
 from linbayes.terms.group_means import GroupMeans
 from linbayes.terms.intercept import Intercept
+from linbayes.terms.layout import Component, Layout, Place, Role
 from linbayes.terms.linear import Linear
+from linbayes.terms.words import Words
 
 _FEW_FEATURES = 256  # up to which a small block is quicker dense
 
@@ -55,19 +57,34 @@ class Design:
     categories: tuple[Category, ...] = ()
     is_flat: bool = False  # whether the prior is, which holds each reference level at zero
     means: tuple[GroupMeans, ...] = ()
+    layout: Layout | None = None  # if a formula derived the columns
 
     @classmethod
     def of(
-        cls, survey: Survey, intercept: bool, is_flat: bool, has_groups: bool, references: Mapping[int, object]
+        cls,
+        survey: Survey,
+        intercept: bool,
+        is_flat: bool,
+        has_groups: bool,
+        references: Mapping[int, object],
+        layout: Layout | None,
     ) -> Design:
         """Without the groups' means, which take a pass of their own. `references` are levels, by column."""
         schema = survey.census.schema
-        categories = tuple(Category.of(survey, at, has_groups, references.get(at)) for at in schema.category_at)
-        return cls(schema, Linear.of(survey, intercept), Intercept(intercept), categories, is_flat)
+        roles = layout.roles if layout else {}
+        references = layout.references if layout else references
+        categories = tuple(
+            Category.of(survey, at, has_groups, references.get(at), roles.get(at, Role())) for at in schema.category_at
+        )
+        return cls(schema, Linear.of(survey, intercept), Intercept(intercept), categories, is_flat, layout=layout)
+
+    @cached_property
+    def words(self) -> tuple[Words, ...]:
+        return tuple(Words(*each) for each in self.layout.vocabularies.items()) if self.layout else ()
 
     @property
     def terms(self) -> tuple[Term, ...]:
-        return (self.linear, *self.means, self.intercept, *self.categories)
+        return (self.linear, *self.means, self.intercept, *self.categories, *self.words)
 
     @cached_property
     def size(self) -> int:
@@ -90,8 +107,56 @@ class Design:
 
     @cached_property
     def levels_of(self) -> dict[int, slice]:
-        """The same by column."""
-        return {term.column: at for term, at in zip(self.categories, self.levels, strict=True)}
+        """The same by column, and those of each text."""
+        terms = [*self.categories, *self.words]
+        ends = accumulate((term.size for term in terms), initial=self.constant + 1)
+        return {term.column: slice(*pair) for term, pair in zip(terms, pairwise(ends), strict=True)}
+
+    def feature_at(self, places: Sequence[Place]) -> Array:
+        """A level, or a number's only feature."""
+        first = np.full(self.schema.width + 1, self.constant)
+        first[self.schema.number_at] = np.arange(len(self.schema.number_at))
+        first[list(self.levels_of)] = [at.start for at in self.levels_of.values()]
+        columns, levels = np.array(places, int).reshape(-1, 2).T
+        return first[columns] + levels
+
+    @cached_property
+    def components(self) -> list[Component]:
+        """Those that a formula has written, and then the categories that became groups by themselves."""
+        found = []
+        for component in self.layout.components if self.layout else ():
+            if component.kind == "smooth":
+                [columns] = component.parts
+                [first] = self.feature_at([(columns.start, 0)])
+                parts: tuple[slice, ...] = (slice(first, first + columns.stop - columns.start),)
+            else:
+                parts = tuple(self.levels_of[columns.start] for columns in component.parts)
+            found += [component._replace(parts=parts)] * (parts[0].stop > parts[0].start)
+        return found + [Component("group", self.schema.name(term.column), (at,)) for term, at in self.plain_groups]
+
+    @property
+    def has_written_components(self) -> bool:
+        return self.layout is not None and bool(self.layout.components)
+
+    @property
+    def plain_groups(self) -> list[tuple[Category, slice]]:
+        return [(term, at) for term, at in self.groups if term.role.kind == "plain"]
+
+    @cached_property
+    def largest_factor(self) -> list[slice]:
+        """The features of the categories that share the most levels. A row has one of each, all for the same level."""
+        alike: dict[object, list[slice]] = {}
+        for term, at in zip(self.categories, self.levels, strict=True):
+            alike.setdefault((term.role.factors or term.column, term.size), []).append(at)
+        return max(alike.values(), key=lambda parts: len(parts) * (parts[0].stop - parts[0].start), default=[])
+
+    @cached_property
+    def owners(self) -> tuple[list[str], Array]:
+        """The names of the columns, or of a formula's terms, and the position among them of each derived column."""
+        if self.layout is None:
+            return self.schema.column_names, np.arange(self.schema.width + 1)
+        names = {name: at for at, name in enumerate(dict.fromkeys(self.layout.owners))}
+        return list(names), np.array([*map(names.get, self.layout.owners), len(names)])
 
     @cached_property
     def groups(self) -> list[tuple[Category, slice]]:
@@ -104,9 +169,9 @@ class Design:
 
     @cached_property
     def fixed(self) -> Array:
-        """The features that are neither a group's levels nor its means."""
+        """The features that are in no component, and are no group's means."""
         is_fixed = np.ones(self.size, bool)
-        for _, at in [*self.groups, *self.placed_means]:
+        for at in [*(at for each in self.components for at in each.parts), *(at for _, at in self.placed_means)]:
             is_fixed[at] = False
         return np.flatnonzero(is_fixed)
 
@@ -117,7 +182,7 @@ class Design:
         return {
             term.column: levels[term.column][term.reference]
             for term in self.categories
-            if term.reference is not None and levels[term.column]
+            if term.is_main and term.reference is not None and levels[term.column]
         }
 
     @cached_property
@@ -148,6 +213,7 @@ class Design:
     def stand_ins(self) -> Sparse:
         """New rows have two more features for each category, which stand for these mixtures of its levels."""
         blocks = [sparse.csr_array((0, self.constant + 1)), *(term.stand_ins() for term in self.categories)]
+        blocks += [sparse.csr_array((0, term.size)) for term in self.words]
         return sparse.csr_array(sparse.block_diag(blocks))
 
     def extended(self, values: Array) -> Array:
@@ -162,16 +228,25 @@ class Design:
         if block.is_sparse and not is_small and not self.categories:
             return Rows(block, self.linear.sparse_features(block))
         is_complete = not is_new and block.weight is None and not len(self.linear.indicated)
-        if not self.categories:
+        if not self.categories and not self.words:
             in_place = self.linear.features_in_place(block)
             return Rows(block, self.linear.features(block, is_complete) if in_place is None else in_place)
         dense = self.linear.features(block, is_complete).dense
-        slots = np.array([slot[codes] for slot, codes in zip(self.slots(is_new), block.codes, strict=True)])
+        slots = np.array([slot[codes] for slot, codes in zip(self.slots(is_new), block.codes, strict=True)], np.int32)
+        slots = slots.reshape(block.codes.shape)
+        values = np.ones(slots.shape) if block.multipliers is None else block.multipliers
         if self.means:
-            dense = np.concatenate([dense[:-1], self._means_of(dense, slots), dense[-1:]])
-        return Rows(block, _with_levels(dense, slots, size, is_small))
+            dense = np.concatenate([dense[:-1], self._means_of(dense, slots, values), dense[-1:]])
+        features = _with_levels(dense, slots, values, size, is_small and not self.words)
+        if block.words is not None and features.sparse is not None:
+            words = block.words
+            shift = sum(term.size for term in self.categories)
+            features.sparse += sparse.csr_array(
+                (words.data, words.indices + shift, words.indptr), features.sparse.shape
+            )
+        return Rows(block, features)
 
-    def _means_of(self, dense: Array, slots: Array) -> Array:
+    def _means_of(self, dense: Array, slots: Array, values: Array) -> Array:
         """`dense` holds the linear features and the constant."""
         first = self.constant + 1
         parts = []
@@ -180,8 +255,8 @@ class Design:
             means = term.by_level.take(level, axis=1, mode="clip")
             if len(unseen := np.flatnonzero(level >= term.by_level.shape[1])):
                 guesses = self.guesses[at.start - self.linear.size : at.stop - self.linear.size]
-                of_levels = sum(guesses[:, first + each] for each in slots[:, unseen])
-                means[:, unseen] = term.from_row[:, : len(dense)] @ dense[:, unseen] + of_levels
+                of_levels = (guesses[:, first + slots[:, unseen]] * values[:, unseen]).sum(axis=1)
+                means[:, unseen] = guesses[:, np.r_[: self.linear.size, self.constant]] @ dense[:, unseen] + of_levels
             parts.append(means)
         return np.concatenate(parts)
 
@@ -202,6 +277,12 @@ class Design:
                 entries.append((at.start + moved[kept], old_at.start + kept, 1))
             elif term.size > len(new.schema.levels[term.column]):  # the column was empty, so missing in every row
                 entries.append((at.stop - 1, [self.constant], 1))
+        for ours, words in zip(self.words, new.words, strict=True):
+            moved = positions(ours.vocabulary, words.vocabulary)[:-1]
+            kept = np.flatnonzero(moved >= 0)
+            entries.append(
+                (new.levels_of[words.column].start + moved[kept], self.levels_of[ours.column].start + kept, 1)
+            )
         rows, columns, values = map(np.concatenate, zip(*(np.broadcast_arrays(*e) for e in entries), strict=True))
         transfer = sparse.csr_array((values, (rows, columns)), (new.size, self.size), dtype=float)
         if not new.means:
@@ -231,12 +312,12 @@ class Design:
         return training, new
 
 
-def _with_levels(dense: Array, slots: Array, size: int, is_small: bool) -> Features:
+def _with_levels(dense: Array, slots: Array, values: Array, size: int, is_small: bool) -> Features:
     first, rows = dense.shape
     if is_small:
         levels = np.zeros((size - first, rows))
-        levels[slots, np.arange(rows)] = 1
+        levels[slots, np.arange(rows)] = values
         return Features.of(np.concatenate([dense, levels]))
-    starts = np.arange(0, slots.size + 1, len(slots), dtype=np.int32)
-    cells = sparse.csr_array((np.ones(slots.size), slots.T.ravel(), starts), (rows, size - first))
+    starts = len(slots) * np.arange(rows + 1, dtype=np.int32)
+    cells = sparse.csr_array((values.T.ravel(), slots.T.ravel(), starts), (rows, size - first))
     return Features(size, dense, slice(0, first), cells, slice(first, size))

@@ -33,12 +33,18 @@ class Products:
     def are_affordable(self) -> bool:
         return 1 < len(self.design.fixed) <= _MOST_FIXED
 
+    @property
+    def _constant(self) -> int:
+        return int(np.searchsorted(self.design.fixed, self.design.constant))
+
     def with_means(self) -> Design:
         design = self.design
-        if not design.groups or not self.are_affordable:
+        if not design.plain_groups or not self.are_affordable:
             return design
         fixed = self.sums[:, design.fixed]
-        means = (GroupMeans.of(term.column, fixed, self.sums[:, at], design.constant) for term, at in design.groups)
+        means = (
+            GroupMeans.of(term.column, fixed, self.sums[:, at], self._constant) for term, at in design.plain_groups
+        )
         return replace(design, means=tuple(term for term in means if term.size))
 
     def inflation(self, steps: Array) -> Array:
@@ -48,8 +54,8 @@ class Products:
         design = self.design
         if not self.are_affordable:
             return np.ones(len(design.fixed))
-        second = self.sums[:, design.fixed] / max(self.sums[design.constant, design.constant], 1e-300)
-        mean = second[design.constant] * design.intercept.is_fitted
+        second = self.sums[:, design.fixed] / max(self.sums[self._constant, design.constant], 1e-300)
+        mean = second[self._constant] * design.intercept.is_fitted
         scale = (steps > 0) / np.where(steps > 0, steps, 1)
         cov = (second - np.outer(mean, mean)) * scale * scale[:, None]
         cov.flat[:: len(cov) + 1] = np.maximum(np.diag(cov), 0) * (1 + _RIDGE) + _RIDGE

@@ -1,0 +1,67 @@
+"""The values of a formula's factors in a block of rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from linbayes.core.errors import InputError
+from linbayes.core.typing import Array
+from linbayes.data.block import Block
+from linbayes.data.schema import MISSING, UNSEEN
+from linbayes.formula.evaluation import columns_of, evaluate
+from linbayes.formula.tree import Column, Expression, Factor
+from linbayes.terms.plan import Plan
+
+
+@dataclass
+class Factors:
+    plan: Plan
+    block: Block
+    _numbers: dict[Expression, Array] = field(default_factory=dict)
+
+    def number(self, expression: Expression, label: str) -> Array:
+        """NaN where a cell is missing."""
+        if expression not in self._numbers:
+            values = np.broadcast_to(evaluate(expression, self._column), len(self.block))
+            if not np.isfinite(values.sum()):
+                self._refuse_undefined(expression, label, values)
+            self._numbers[expression] = values
+        return self._numbers[expression]
+
+    def distinct(self, factor: Factor) -> set[float]:
+        """Of a number that is taken as a category."""
+        values = self.number(factor.expression, factor.label)[self.block.weights() > 0]
+        return set(np.unique(values[~np.isnan(values)]).tolist())
+
+    def codes(self, factor: Factor, values: Array | None) -> Array:
+        """`values` are the sorted levels of a number that is taken as a category."""
+        if values is None:
+            assert isinstance(factor.expression, Column)
+            return self.block.codes[self.plan.schema.category_at.index(self.plan.position[factor.expression.name])]
+        numbers = self.number(factor.expression, factor.label)
+        return np.where(np.isnan(numbers), MISSING, looked_up(numbers, values))
+
+    def _column(self, name: str) -> Array:
+        column = self.block.columns(np.searchsorted(self.plan.schema.number_at, [self.plan.position[name]]))
+        return np.asarray(column.toarray() if self.block.is_sparse else column, float)[:, 0]  # type: ignore[attr-defined]
+
+    def _refuse_undefined(self, expression: Expression, label: str, values: Array) -> None:
+        self.block.refuse_infinities()
+        cells = {name: self._column(name) for name in columns_of(expression)}
+        is_missing = np.isnan([np.zeros(len(values)), *cells.values()]).any(axis=0)
+        if len(rows := np.flatnonzero(~np.isfinite(values) & ~is_missing)):
+            found = ", ".join(f"{name} is {column[rows[0]]:g}" for name, column in cells.items())
+            raise InputError(
+                f"{label} has no finite value in {self.block.where(rows[0])}, where {found}. "
+                "Correct the cell, or use another transform, such as log1p."
+            )
+
+
+def looked_up(values: Array, known: Array) -> Array:
+    """Each value's position among the sorted known ones, or UNSEEN."""
+    if not len(known):
+        return np.full(len(values), UNSEEN)
+    at = np.minimum(np.searchsorted(known, values), len(known) - 1)
+    return np.where(known[at] == values, at, UNSEEN)
