@@ -61,6 +61,18 @@ def test_one_count_of_a_million(at):
     assert_allclose(model.coef_, Poisson().fit(X, y).coef_, atol=0.15)
 
 
+def test_counts_in_rising_order():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(900, 3))
+    exposure = random.uniform(0.5, 2, 900)
+    y = random.poisson(exposure * np.exp(X @ [0.4, -0.2, 0]))
+    model, whole = Poisson(), Poisson().fit(X, y, offset=np.log(exposure))
+    for at in np.split(np.argsort(y), 15):
+        model.partial_fit(X[at], y[at], offset=np.log(exposure[at]))
+    assert abs((model.coef_ - whole.coef_) / whole.coef_sd_).max() < 1
+    assert model.predict(X, offset=np.log(exposure)).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
 @pytest.mark.parametrize("is_expected", [True, False])
 def test_one_row_far_from_the_others(is_expected):
     X, y = rows("normal")

@@ -127,6 +127,16 @@ def test_a_category_that_grows_becomes_the_same_group(count):
     assert_allclose(model.coef_interval(), whole.coef_interval(), atol=1e-5)
 
 
+def test_a_classifier_s_group_survives_a_stream():
+    random = np.random.default_rng(0)
+    frame = schools(60, 50).assign(x=random.normal(size=3000))
+    frame["y"] = frame.y + 2 * frame.x > 0
+    whole, model = Logistic().fit(frame, "y"), Logistic()
+    for first in range(0, 3000, 300):
+        model.partial_fit(frame[first : first + 300], "y")
+    assert_allclose(model.coef_sd_[0, :2], whole.coef_sd_[0, :2], rtol=0.1)
+
+
 @pytest.mark.parametrize("rows", [7500, 9000])
 def test_levels_of_little_effect_cost_nothing(rows):
     random = np.random.default_rng(0)

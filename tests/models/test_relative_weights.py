@@ -21,12 +21,13 @@ def rows(count, seed=0):
 
 
 @pytest.mark.parametrize("scale", [1e-4, 1, 5000])
-@pytest.mark.parametrize(("prior", "tolerance"), [(None, 1e-9), ("auto", 0.02)])
-def test_weighted_least_squares(prior, tolerance, scale):
-    X, y, weight = rows(50)
+@pytest.mark.parametrize(("prior", "count", "tolerance"), [(None, 2000, 1e-9), (None, 50, 0.08), ("auto", 50, 0.08)])
+def test_weighted_least_squares(prior, count, tolerance, scale):
+    """Among 50 rows the heaviest have much leverage, so the model's own variance has a say."""
+    X, y, weight = rows(count)
     peer = sm.WLS(y, sm.add_constant(X), weight).fit(cov_type="HC2")
     model = Linear(prior).fit(X, y, relative_weight=scale * weight)
-    assert abs((model.coef_ - peer.params[1:]) / peer.bse[1:]).max() < 2 * tolerance
+    assert abs((model.coef_ - peer.params[1:]) / peer.bse[1:]).max() < (0.04 if prior else 1e-9)
     assert_allclose([model.intercept_sd_, *model.coef_sd_], peer.bse, rtol=tolerance)
     assert "sandwich" in model.summary()
 
@@ -40,6 +41,15 @@ def test_other_families(model, family):
     fitted = model().fit(X, y, relative_weight=1000 * weight)
     assert abs((fitted.coef_.ravel() - peer.params[1:]) / peer.bse[1:]).max() < 0.2
     assert_allclose(fitted.coef_sd_.ravel(), peer.bse[1:], rtol=0.02)
+
+
+@pytest.mark.parametrize("model", [Linear, Logistic, Poisson])
+def test_a_few_rows_that_agree_prove_little(model):
+    """None of five, beside 20%."""
+    frame = pd.DataFrame({"g": ["a"] * 195 + ["b"] * 5, "y": [1] * 39 + [0] * 161})
+    weighted = model().fit(frame, "y", relative_weight=np.ones(200))
+    assert weighted.coef_interval()[1] > 0
+    assert weighted.coef_sd_ > 0.9 * model().fit(frame, "y").coef_sd_
 
 
 def test_softmax_has_the_scatter_of_its_estimates():

@@ -41,7 +41,7 @@ def for_training(
     if census is None:
         raise InputError("Found 0 sample(s): X has no rows, while a minimum of 1 is required.")
     if census.weight == 0 and reader.known is None:
-        raise InputError("Every sample weight is zero; at least one row must count.")
+        raise InputError(f"Every {reader.weight_role.replace('_', ' ')} is zero; at least one row must count.")
     if reader.known is None and census.schema.left_out:
         warn(leaving_note(census.schema.left_out))
     census = census.pruned()

@@ -49,7 +49,9 @@ class WeightSums:
         weights = block.weights()
         weights = weights[weights > 0]
         are_whole = bool((weights == weights.round()).all())
-        return cls(len(weights), float(weights.sum()), float(weights @ weights), weights.min(initial=np.inf), are_whole)
+        with np.errstate(over="ignore"):
+            squares = float(weights @ weights)
+        return cls(len(weights), float(weights.sum()), squares, weights.min(initial=np.inf), are_whole)
 
     def __add__(self, other: WeightSums) -> WeightSums:
         return WeightSums(

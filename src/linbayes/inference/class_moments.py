@@ -1,4 +1,7 @@
-"""A classifier's second summary of its rows, from which their likelihood is redrawn if the classes' shares drift."""
+"""A second summary of the rows, from which their likelihood is redrawn if the classes' shares drift.
+
+Poisson's rows are all one class, and what drifts is their mean count.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from linbayes.core.arrays import to_host
+from linbayes.core.summary import add
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.moments import Survey
@@ -27,7 +31,8 @@ _REACH = 2.5  # typical steps
 @dataclass(frozen=True, eq=False)
 class ClassMoments:
     """`shares` sums (1, c, c · c) over the rows, where c is the logits of the classes' shares as they were when the
-    row's parabola was made. `anchor` is the parabola of any rows that came before the moments were kept.
+    row's parabola was made. `anchor` is the parabola of any rows that came before the moments were kept, and
+    of the linear part of Poisson's loss.
     """
 
     grams: tuple[Gram, ...]  # Σ w x xᵀ for each class
@@ -35,10 +40,11 @@ class ClassMoments:
     anchor: Expansion | None
 
     @classmethod
-    def of(cls, problem: Problem, anchor: Expansion | None) -> ClassMoments | None:
+    def of(cls, problem: Problem) -> ClassMoments | None:
         """Of the problem's own rows; None if they would take too much room."""
         shape = problem.shape
-        classes = len(problem.survey.class_counts)
+        is_counts = problem.survey.census.classes is None
+        classes = 1 if is_counts else len(problem.survey.class_counts)
         form: Form = "sparse" if shape.size > SMALL and shape.summary_form == "sparse" else "dense"
         entries = shape.entries if form == "sparse" else shape.size**2
         if (
@@ -47,14 +53,21 @@ class ClassMoments:
             or (form == "dense" and shape.coefficients > 2500)
         ):
             return None
-        rows = problem.blocks.map(partial(_winsorised, problem.design, problem.survey)).map(problem.design.rows)
-        grams = tuple(Gram(finished(each)) for each in rows.fold(partial(_by_class, classes, form)))
-        weight = sum(float(gram.matrix[problem.design.constant, problem.design.constant]) for gram in grams)
-        return cls(grams, weight * _powers(problem), anchor)
+        clipped = problem.blocks.map(partial(_winsorised, problem.design, problem.survey)).map(problem.design.rows)
+        sums, weight = (problem.rows if is_counts else clipped).fold(partial(_by_class, classes, form))
+        grams = tuple(Gram(finished(each)) for each in sums)
+        if not is_counts:
+            return cls(grams, weight * _powers(problem), None)
+        # Beside Σ e^η, the loss is linear. So that part is whatever is left of it at any one point.
+        origin = np.zeros(problem.design.size)
+        value, gradient = replace(problem, history=None).first_order(origin)
+        [rates] = grams[0].times(1.0 - problem.design.is_slope[None])
+        line = Expansion(origin, value - rates[problem.design.constant], gradient - rates, Curvature(grams) * 0)
+        return cls(grams, weight * _powers(problem), line)
 
     def __add__(self, other: ClassMoments) -> ClassMoments:
         grams = tuple(ours + theirs for ours, theirs in zip(self.grams, other.grams, strict=True))
-        return ClassMoments(grams, self.shares + other.shares, self.anchor)
+        return ClassMoments(grams, self.shares + other.shares, add(self.anchor, other.anchor))
 
     def transferred(self, old: Design, new: Design, kept: float) -> ClassMoments:
         transfer = old.transfer_to(new)
@@ -95,8 +108,12 @@ def _winsorised(design: Design, survey: Survey, block: Block) -> Block:
     return replace(block, numbers=numbers)
 
 
-def _by_class(classes: int, form: Form, rows: Rows) -> tuple[Array | BorderedGram, ...]:
-    weights = (to_host(rows.block.target) == np.arange(classes)[:, None]) * rows.block.weights()
-    if form == "dense":
-        return tuple(rows.features.gram(weights))
-    return tuple(BorderedGram.of(rows.features, each) for each in weights)
+def _by_class(classes: int, form: Form, rows: Rows) -> tuple[tuple[Array | BorderedGram, ...], float]:
+    """And the rows' weight. Counts are weighted by their exposure."""
+    block = rows.block
+    members = np.ones((1, len(block))) if classes == 1 else to_host(block.target) == np.arange(classes)[:, None]
+    weights = members * block.weights() * (1 if block.offset is None else np.exp(to_host(block.offset).clip(-300, 300)))
+    grams = (
+        rows.features.gram(weights) if form == "dense" else (BorderedGram.of(rows.features, each) for each in weights)
+    )
+    return tuple(grams), float(block.weights().sum())

@@ -33,8 +33,8 @@ class Diagnostics:
     stretch : float
         What a classifier's mean was multiplied by, after leave-one-out on fewer rows than it needs.
     sandwich : str
-        Under relative weights, what the covariance was estimated from: "rows" or "clusters"; or "none", where there
-        were too many coefficients.
+        Under relative weights, what the covariance was estimated from: "rows", "batches" or "clusters of" a column;
+        or "none", where there were too many coefficients.
     """
 
     method: Method

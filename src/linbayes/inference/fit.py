@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +31,6 @@ from linbayes.inference.sandwich import Sandwich
 from linbayes.solvers import choice
 from linbayes.solvers.curvature import Curvature, Local, RowSum
 from linbayes.solvers.dense import DenseCovariance, DenseFactorisation
-from linbayes.solvers.gram import Gram
 from linbayes.solvers.weights import WorkingWeights
 from linbayes.terms.contrasts import Contrasts
 from linbayes.terms.design import Design, Rows
@@ -84,6 +84,7 @@ class RegressionFit:
     solution: Solution | Callable[[], Solution]  # which a stream may put off until it is read
     has_offset: bool = False
     class_moments: ClassMoments | None = None
+    products: Array | None = None  # of the fixed features with all, if there are groups and the summary lacks them
     sandwich: Sandwich | None = None  # of relative weights
 
     @cached_property
@@ -167,23 +168,36 @@ Earlier = tuple[RegressionFit, float]  # a fit, and the fraction of their weight
 
 
 def products_of(design: Design, batch: Batch | None, earlier: list[Earlier]) -> Products:
-    """Earlier rows are weighted as their likelihood's curvature is, so they need no other summary."""
-
     def find() -> Array:
-        parts: list[Gram | RowSum] = []
-        for fit, kept in earlier:
-            curvature = fit.expansion.curvature.averaged().moved(fit.design.transfer_to(design))
-            total = max(curvature.of_constant(design.constant).item(), 1e-100)
-            parts += (curvature * (kept * fit.survey.census.weight / total)).parts
+        sums = [kept * _earlier_products(fit, design) for fit, kept in earlier]
         if batch is not None:
-            parts.append(RowSum(batch.blocks.map(design.rows).map(_with_own_weights), 1))
-        if not design.groups:
-            return Curvature(tuple(parts)).explicit("dense")
-        units = np.zeros((len(design.fixed), design.size))
-        units[np.arange(len(units)), design.fixed] = 1
-        return Curvature(tuple(parts)).times(units)
+            rows = RowSum(batch.blocks.map(design.rows).map(_with_own_weights), 1)
+            sums.append(_fixed_rows(Curvature((rows,)), design))
+        return reduce(add, sums)
 
     return Products(design, find)
+
+
+def _earlier_products(fit: RegressionFit, design: Design) -> Array:
+    """From the best that the fit has kept. A curvature is exact for a Gaussian target, and otherwise weights the rows
+    by their predictions.
+    """
+    transfer = fit.design.transfer_to(design)
+    if fit.products is not None:
+        return transfer[design.fixed][:, fit.design.fixed] @ (fit.products @ transfer.T)
+    moments = fit.class_moments
+    has_all_rows = moments is not None and moments.shares[0] >= 0.999 * fit.survey.census.weight
+    curvature = Curvature(moments.grams) if moments and has_all_rows else fit.expansion.curvature.averaged()
+    total = max(curvature.of_constant(fit.design.constant).item(), 1e-100)
+    return _fixed_rows(curvature.moved(transfer), design) * (fit.survey.census.weight / total)
+
+
+def _fixed_rows(curvature: Curvature, design: Design) -> Array:
+    if len(design.fixed) == design.size:
+        return curvature.explicit("dense")
+    units = np.zeros((len(design.fixed), design.size))
+    units[np.arange(len(units)), design.fixed] = 1
+    return curvature.times(units)
 
 
 def _with_own_weights(rows: Rows) -> Local:

@@ -18,8 +18,9 @@ from linbayes.families.poisson import Poisson
 from linbayes.inference.class_moments import MOST_DRIFT, ClassMoments
 from linbayes.inference.dual import DualSearch, can_turn
 from linbayes.inference.expansion import Expansion
-from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, products_of
+from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, products_of
 from linbayes.inference.hyperparameters import Hyperparameters, Tuner
+from linbayes.inference.identifiability import still_waiting
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
@@ -50,17 +51,13 @@ def fit_generalised(
     design = products.with_means()
     fit = partial(_fit, settings, batch, earlier, survey, design, family)
     try:
-        return fit(settings.resolved(design, survey, family, products))
+        return replace(fit(settings.resolved(design, survey, family, products)), products=products.kept_for(design))
     except IdentifiabilityError as error:
         if settings.prior is not None or not batch.may_wait(earlier):
             raise
         # More rows may yet settle the estimate. Until then, a weak prior gives a point to summarise these at.
         weak = replace(settings, prior="weak").resolved(design, survey, family, None)
-        return replace(fit(weak), solution=partial(_refuse, error))
-
-
-def _refuse(error: IdentifiabilityError) -> Solution:
-    raise type(error)(f"{error} More rows in partial_fit may also settle it.")
+        return replace(fit(weak), solution=partial(still_waiting, error))
 
 
 def _fit(
@@ -81,8 +78,8 @@ def _fit(
         moments = None
         if earlier:
             problem, moments = _continued(problem, prior, *earlier[0])
-        elif survey.census.classes is not None and _may_be_updated(settings, batch, design):
-            moments = ClassMoments.of(problem, None)
+        elif _may_be_updated(settings, batch, design):
+            moments = ClassMoments.of(problem)
         prior, posterior, summary = _solve(problem, prior, settings.inference)
     if posterior.held_out is not None:
         before = (kept * scores for last, kept in earlier if (scores := last.posterior.held_out) is not None)
@@ -121,22 +118,22 @@ def _continued(problem: Problem, prior: Prior, last: RegressionFit, kept: float)
     assert isinstance(history, Expansion)
     design = problem.design
     family = problem.family
-    moments = None
-    if problem.survey.census.classes is not None:
-        before = last.class_moments and last.class_moments.transferred(last.design, design, kept)
-        moments = ClassMoments.of(problem, history)
-        if before is not None and moments is not None:
-            if before.drift(problem) > MOST_DRIFT:
-                before, surrogate = before.redrawn(problem, history.point)
-                return replace(problem, history=surrogate), before + moments
-            moments = before + moments
+    before = last.class_moments and last.class_moments.transferred(last.design, design, kept)
+    moments = None if before is None and isinstance(family, Poisson) else ClassMoments.of(problem)
+    if before is not None and moments is not None:
+        if before.drift(problem) > MOST_DRIFT:
+            before, surrogate = before.redrawn(problem, history.point)
+            return replace(problem, history=surrogate), before + moments
+        moments = before + moments
+    elif moments is not None:
+        moments = replace(moments, anchor=history)
     is_near = abs(family.start(problem.survey) - family.start(last.survey)).max() < MOST_DRIFT
     if kept == 1 and is_near and (old := last.factorisation_for(design, prior, problem.count)):
         form: Form = "sparse" if all(sparse.issparse(part.matrix) for part in history.curvature.grams) else "dense"
         return replace(problem, solver=UpdateSolver(family.basis, old, form)), moments
     is_affordable = not is_near or isinstance(problem.solver, DenseSolver)
     if isinstance(family, Poisson) and is_affordable and history.curvature.of_constant(design.constant) > 0:
-        return replace(problem, history=Surrogate.of_counts(history, family, design.constant, problem.solver)), None
+        return replace(problem, history=Surrogate.of_counts(history, family, design.constant, problem.solver)), moments
     return problem, moments
 
 

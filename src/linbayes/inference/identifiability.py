@@ -1,5 +1,7 @@
 """Under a flat prior: errors that name the columns which the data cannot settle."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from linbayes.core.errors import IdentifiabilityError, SeparationError, listed
@@ -30,3 +32,7 @@ def separation_error(design: Design, moves: Array) -> SeparationError:
         f"Separation: some rows are predicted perfectly by {listed(names, 20) or 'the intercept'}, so with "
         f"prior=None the estimate is infinite. Drop what gives the target away, {_REMEDY}."
     )
+
+
+def still_waiting(error: IdentifiabilityError) -> NoReturn:
+    raise type(error)(f"{error} More rows in partial_fit may also settle it.")

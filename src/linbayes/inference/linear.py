@@ -30,6 +30,7 @@ from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion, by_predictor
 from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings, Solution, products_of
 from linbayes.inference.hyperparameters import Hyperparameters, Moments, Tuner
+from linbayes.inference.identifiability import still_waiting
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
@@ -116,10 +117,10 @@ def _from_roots(settings: Settings, batch: Batch | None, earlier: list[Earlier])
         return RegressionFit(survey, design, _FAMILY, root, _later(solve, settings, batch, earlier, design, prior))
     try:
         prior, posterior = solve()
-    except IdentifiabilityError:
+    except IdentifiabilityError as error:
         if batch is None or not batch.may_wait(earlier):
             raise
-        return RegressionFit(survey, design, _FAMILY, root, solve)
+        return RegressionFit(survey, design, _FAMILY, root, partial(still_waiting, error))
     if batch is not None and is_careful and prior.name == "flat" and not earlier:
         posterior = compensated.polished(batch.blocks, design, posterior)
     return RegressionFit(survey, design, _FAMILY, root, (prior, posterior))

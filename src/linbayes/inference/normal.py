@@ -57,7 +57,10 @@ def _spread(values: PriorValues, what: str, names: Sequence[str], columns: Seque
             f"x{key}" if key not in columns and f"x{key}" in columns else str(key): v for key, v in values.items()
         }
         if unknown := given.keys() - {*names, *columns}:
-            raise InputError(f"The prior's {what} names {listed(sorted(unknown))}, which the model lacks.")
+            raise InputError(
+                f"The prior's {what} names {listed(sorted(unknown))}, which the model lacks. "
+                "A reference level has no coefficient."
+            )
         found = [given.get(name, given.get(column)) for name, column in zip(names, columns, strict=True)]
         if what == "sd" and None in found:
             absent = dict.fromkeys(c for c, value in zip(columns, found, strict=True) if value is None)

@@ -22,7 +22,7 @@ LEARNED = ("auto", "evidence", "ard")
 _NAMED = ("auto", "weak", "evidence", "ard")
 _WEAK_INTERCEPT = 5.0
 _FEWEST_ROWS = 1.5  # a slope, where the floor of "auto" begins. It is whole at one more
-_AMPLE_ROWS = 8  # a slope, from which a wide prior no longer inflates a classifier's slopes
+_AMPLE_ROWS = 16  # a slope, from which a wide prior no longer inflates a classifier's slopes
 _MOST_WIDENING = 4
 
 
@@ -172,7 +172,9 @@ def _floor(design: Design, steps: Array, survey: Survey, family: Family) -> tupl
     rows = family.informative_rows(survey) * (1 - levels / survey.census.weight)  # those left within the groups
     presence = min(max(rows / slopes - _FEWEST_ROWS, 0), 1)
     share = min(max(rows / slopes / _AMPLE_ROWS, 1) / slopes, 1) ** 0.5
-    widening = min(_MOST_WIDENING, 1 / share, _AMPLE_ROWS**2 * slopes / max(rows, 1))  # a high floor needs none
+    widening = min(
+        _MOST_WIDENING, 1 / share, _MOST_WIDENING * _AMPLE_ROWS * slopes / max(rows, 1)
+    )  # a high floor needs none
     return presence * share * WEAK, max(widening, 1) ** presence, 1 - presence
 
 

@@ -48,7 +48,7 @@ def _rows_worth(batch: Batch) -> float:
     sums: WeightSums = batch.blocks.fold(WeightSums.of)
     in_groups = sum(len(counts) for counts in batch.census.levels.values() if len(counts) > FEW_LEVELS + 1)
     is_wide = size_of(batch.census) - in_groups > min(sums.rows, MOST_FLAT)
-    return sums.total**2 / sums.squares if is_wide and sums.rows else sums.rows
+    return max(sums.total / sums.squares * sums.total, 1) if is_wide and sums.rows else sums.rows
 
 
 def _with_sandwich(fit: RegressionFit, batch: Batch | None, earlier: list[Earlier], unit: float) -> RegressionFit:
@@ -59,7 +59,7 @@ def _with_sandwich(fit: RegressionFit, batch: Batch | None, earlier: list[Earlie
     if not 0 < len(features) * fit.family.dimension <= MOST_FLAT:
         posterior = replace(fit.posterior, diagnostics=replace(fit.posterior.diagnostics, sandwich="none"))
         return replace(fit, solution=(fit.prior, posterior), sandwich=Sandwich(unit, features, None))
-    meat = np.zeros((1, 1)) if batch is None else scores.meat(batch.blocks)
+    meat = np.zeros((2, 1, 1)) if batch is None else scores.meat(batch.blocks)
     for last, kept in earlier:
         assert last.sandwich is not None
         moved = last.sandwich.moved(last.design, fit.design, features, kept)
@@ -67,5 +67,9 @@ def _with_sandwich(fit: RegressionFit, batch: Batch | None, earlier: list[Earlie
             scores.expected(last.expansion.transferred(last.design, fit.design) * kept) if moved is None else moved
         )
     is_clustered = batch is not None and not earlier and fit.design.groups
-    posterior = scores.clustered(meat, batch.blocks) if batch and is_clustered else scores.applied(meat)
+    posterior = (
+        scores.clustered(meat, batch.blocks)
+        if batch and is_clustered
+        else scores.applied(meat, "batches" if earlier else "rows")
+    )
     return replace(fit, solution=(fit.prior, posterior), sandwich=Sandwich(unit, features, meat))

@@ -22,16 +22,24 @@ def coefficient_table(fit: RegressionFit, level: float, ratio: str | None) -> tu
     mean, sd, lower, upper = (
         a[:, listed].ravel() for a in (coefficients.mean, coefficients.sd, *coefficients.interval(level))
     )
+    is_unknown = np.tile(np.isin(features, constant_features(fit)), predictors)
+    sd, lower, upper = np.where(is_unknown, np.nan, [sd, lower, upper])
     table: dict[str, Any] = {"term": names * predictors, "mean": mean, "sd": sd}
     if predictors > 1 and fit.schema.classes is not None:
         table = {"class": [str(label) for label in fit.schema.classes for _ in names]} | table
     table |= {f"{50 * (1 - level):g}%": lower, f"{50 * (1 + level):g}%": upper}
     if ratio:
-        has_ratio = np.isin(features, design.fixed) & (features != design.constant)
+        has_ratio = np.isin(features, design.fixed) & (features != design.constant) & ~is_unknown[: len(features)]
         with np.errstate(over="ignore"):
             ratios = np.where(np.tile(has_ratio, predictors), np.exp([mean, lower, upper]), np.nan)
         table |= dict(zip((ratio, "from", "to"), ratios, strict=True))
     return table, _to_print(design.column_of[features], mean.reshape(predictors, -1), list(design.levels_of))
+
+
+def constant_features(fit: RegressionFit) -> Array:
+    """Those that a named prior holds at zero, since their columns have not varied."""
+    is_named = fit.prior.name not in ("flat", "normal")
+    return np.flatnonzero((fit.design.steps(fit.survey) == 0) & is_named)
 
 
 def _to_print(columns: Array, mean: Array, categories: list[int]) -> list[int]:

@@ -68,7 +68,8 @@ class BayesianLinearRegression(QuantityDecisions, RegressorMixin, Regression):
         """Fit anew. With a table, `y` and the weights may be the names of columns.
 
         `sample_weight` counts rows. `relative_weight` is for survey, inverse-probability and inverse-variance weights:
-        their scale does not matter, and intervals come from a sandwich.
+        their scale does not matter, and intervals come from a sandwich. The noise is then that of a row of average
+        weight, so under inverse-variance weights a light row's `predict_interval` is too narrow.
         """
         return self._learn(False, X, y, Weighting(sample_weight, relative_weight))
 

@@ -77,6 +77,7 @@ def saved(fit: RegressionFit) -> Fields:
         },
         "summary": _saved_summary(fit.summary),
         "class_moments": fit.class_moments and _saved_moments(fit.class_moments),
+        "products": fit.products,
         "sandwich": fit.sandwich and _picked(fit.sandwich, ("unit", "features", "meat")),
     }
 
@@ -98,8 +99,9 @@ def loaded(fields: Fields) -> RegressionFit:
     summary = _summary(fields["summary"], family.dimension, design.size)
     moments = fields["class_moments"] and _moments(fields["class_moments"], family.dimension, design.size)
     sandwich = fields["sandwich"] and _sandwich(fields["sandwich"], family.dimension, design.size)
+    products = None if fields["products"] is None else _array(fields["products"], len(design.fixed), design.size)
     has_offset = bool(fields["has_offset"])
-    return RegressionFit(survey, design, family, summary, (prior, posterior), has_offset, moments, sandwich)
+    return RegressionFit(survey, design, family, summary, (prior, posterior), has_offset, moments, products, sandwich)
 
 
 def _design(terms: list[Fields], survey: Survey, is_flat: bool) -> Design:
@@ -227,7 +229,7 @@ def _saved_moments(moments: ClassMoments) -> Fields:
 
 def _moments(fields: Fields, dimension: int, size: int) -> ClassMoments:
     anchor = fields["anchor"] and _summary(fields["anchor"], dimension, size)
-    if len(fields["grams"]) != dimension + 1 or not isinstance(anchor, Expansion | None):
+    if len(fields["grams"]) not in (1, dimension + 1) or not isinstance(anchor, Expansion | None):
         raise InputError("the moments do not match the classes")
     grams = tuple(Gram(_matrix(each, size, size)) for each in fields["grams"])
     return ClassMoments(grams, _array(fields["shares"], dimension + 2), anchor)
@@ -237,7 +239,7 @@ def _sandwich(fields: Fields, dimension: int, size: int) -> Sandwich:
     features = np.arange(size)[fields["features"]]
     side = dimension * len(features)
     return Sandwich(
-        float(fields["unit"]), features, None if fields["meat"] is None else _array(fields["meat"], side, side)
+        float(fields["unit"]), features, None if fields["meat"] is None else _array(fields["meat"], 2, side, side)
     )
 
 

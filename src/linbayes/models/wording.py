@@ -1,8 +1,10 @@
 """A regression's prior and diagnostics in words, for `summary()`."""
 
+from linbayes.core.errors import listed
 from linbayes.inference.fit import RegressionFit
 from linbayes.inference.posterior import Posterior
 from linbayes.inference.prior import WEAK, Prior
+from linbayes.models.coefficient_table import constant_features
 
 _SOLVERS = {
     "dense": "dense Cholesky",
@@ -13,7 +15,7 @@ _SOLVERS = {
 }
 _SANDWICHES = {
     "rows": "relative, with sandwich intervals",
-    "clusters": "relative, with sandwich intervals clustered by the largest group",
+    "batches": "relative, with sandwich intervals from each batch's own residuals, which can be a quarter too narrow",
     "none": "relative. There are too many coefficients for a sandwich, so the intervals are the model's own",
 }
 _MOST_NAMED = 12
@@ -27,29 +29,32 @@ def references(fit: RegressionFit) -> dict[str, str]:
 
 def of_levels(fit: RegressionFit) -> dict[str, str]:
     facts = {}
+    if len(constant := constant_features(fit)):
+        facts["Constant, so not estimated"] = listed([fit.design.names[at] for at in constant[: _MOST_NAMED + 1]])
     if named := list(references(fit).values()):
         more = len(named) - _MOST_NAMED
         facts["Reference levels"] = ", ".join(named[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
     for index, term in enumerate(fit.design.categories):
         if term.is_group:
             sd = fit.predictor.unseen_variances[index] ** 0.5
-            facts[f"Group {fit.schema.name(term.column)}"] = (
-                f"{term.size:,} levels, with sd {sd:.3g} about their average"
+            within = ". Other slopes are those within its levels" * any(
+                each.column == term.column for each in fit.design.means
             )
+            facts[f"Group {fit.schema.name(term.column)}"] = f"{term.size:,} levels, with sd {sd:.3g}{within}"
     return facts
 
 
 def of_prior(prior: Prior) -> str:
-    kind = "weak" if prior.scale >= WEAK else "evidence with a floor" if prior.scarcity < 1 else "evidence"
+    kind = "weak" if prior.scale >= WEAK else "mild shrinkage" if prior.scarcity < 1 else "evidence"
     words = {
         "flat": "flat (maximum likelihood)",
         "normal": "normal, as given",
-        "auto": f"auto ({kind}), sd {prior.scale:.3g} or more per typical step of each column",
+        "auto": f"auto ({kind}), with an sd of at least {prior.scale:.3g} per typical step of each column",
         "weak": f"weak, sd {WEAK} per typical step of each column",
         "evidence": f"evidence, sd {prior.scale:.3g} per typical step of each column",
         "ard": f"ard, a scale for each column around {prior.scale:.3g} per typical step",
     }[prior.name]
-    caution = ". With so few rows a coefficient, it shrinks them to predict: an interval may miss a real effect"
+    caution = ". There are so few rows for the columns that slopes are shrunk, and an interval may miss a real effect"
     return words + caution * (prior.scarcity > 0.5)
 
 
@@ -60,7 +65,8 @@ def of_method(posterior: Posterior) -> dict[str, str]:
         solver += ". The sds are too small, by an unknown factor: the prior is too vague for them to be estimated"
     elif diagnostics.sd_error is not None:
         solver += f". The sds are estimates, with a typical error of {max(diagnostics.sd_error, 0.001):.1%}"
-    weights = {"Weights": _SANDWICHES[diagnostics.sandwich]} if diagnostics.sandwich else {}
+    kind = diagnostics.sandwich
+    weights = {"Weights": _SANDWICHES.get(kind, f"relative, with sandwich intervals from {kind}")} if kind else {}
     is_stretched = diagnostics.stretch is not None and diagnostics.stretch > 1.005
     method = _rung(posterior) + (
         f", stretched {diagnostics.stretch:.3g} times by leave-one-out" if is_stretched else ""

@@ -30,19 +30,23 @@ class Effect:
 def strongest_effects(
     model: Any, level: float, most: int, scaled: bool = True, hidden: Collection[str] = ()
 ) -> list[Effect]:
-    """Those whose intervals lie furthest from zero, per typical step in the column or else per unit."""
+    """Those whose intervals lie furthest from zero, per typical step in the column or else per unit.
+
+    A group's levels come after all the others.
+    """
     if not hasattr(model, "coef_interval"):
         raise InputError(f"{type(model).__name__} has no intervals for coefficients. Use a regression.")
     scale, names = np.asarray(model.coef_scale_), model.coef_names_
     estimate, lower, upper = map(np.atleast_2d, (model.coef_, *model.coef_interval(level)))
     clearance = np.maximum(lower, -upper).clip(0) * scale
-    order = np.lexsort((-abs(estimate * scale).ravel(), -clearance.ravel()))
+    columns = model.coef_columns_
+    is_of_group = np.tile(np.isin(columns, model.groups_), len(estimate))
+    order = np.lexsort((-abs(estimate * scale).ravel(), -clearance.ravel(), is_of_group))
     is_shown = (scale > 0) & [name not in hidden for name in names]  # a constant column has no step
     order = order[np.tile(is_shown, len(estimate))[order]][:most]
     classes = model.classes_.tolist() if len(estimate) > 1 else [None]
     steps = np.array([float(f"{step:.2g}") for step in scale]) if scaled else np.ones_like(scale)
     kinds = {name: model.schema_.kind(at) for at, name in enumerate(model.schema_.column_names)}
-    columns = model.coef_columns_
     against = _baselines(model, hidden)
     changes = np.stack([estimate, lower, upper], axis=-1) * steps[:, None]
     effects = []

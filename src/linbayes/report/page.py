@@ -157,7 +157,9 @@ def _influences(model: Any, rows: Data, sample: pl.DataFrame | None) -> dict[str
 
 
 def _effects(model: Any, sample: pl.DataFrame | None, target: str, level: float) -> dict[str, Any]:
-    found = strongest_effects(model, level, MOST_EFFECTS, hidden=hidden_terms(model, sample))
+    groups = set(model.groups_)  # whose levels are deviations, and have no odds ratios
+    of_groups = {name for name, column in zip(model.coef_names_, model.coef_columns_, strict=True) if column in groups}
+    found = strongest_effects(model, level, MOST_EFFECTS, hidden=hidden_terms(model, sample) | of_groups)
     chart = _figure(drawing.effects, found, f"change in {drawing.score_name(model, target)}", height=_height(found))
     return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_)}
 

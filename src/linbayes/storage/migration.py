@@ -100,6 +100,7 @@ def _regression(fit: Fields) -> Fields:
         "posterior": _posterior(posterior, dimension),
         "summary": _summary(fit["likelihood"]),
         "class_moments": None,
+        "products": None,
         "sandwich": None,
     }
 

@@ -48,6 +48,7 @@ class GroupMeans(Term):
         between = whiten @ gaps * np.sqrt(counts * is_seen / total)
         shares, axes = interruptibly(np.linalg.eigh, between @ between.T)
         chance = max(is_seen.sum() - 1, len(whiten)) / total  # the share that sampling alone puts between groups
+        chance += 2 * np.sqrt(2 * chance * max(1 - chance, 0) / total)  # at two of its sds
         worst_bias = np.sqrt(np.maximum(shares - chance, 0) * len(counts)) / 2  # of a slope, in standard errors
         varies_both_ways = (worst_bias > _SLIGHT_BIAS) & (shares < _GROUP_LEVEL)
         shares = shares[varies_both_ways, None]

@@ -41,6 +41,11 @@ class Products:
         means = (GroupMeans.of(term.column, fixed, self.sums[:, at], design.constant) for term, at in design.groups)
         return replace(design, means=tuple(term for term in means if term.size))
 
+    def kept_for(self, design: Design) -> Array | None:
+        """The sums in the design that has the means, where an update will need them."""
+        is_needed = design.groups and self.are_affordable
+        return self.sums @ self.design.transfer_to(design).T if is_needed else None
+
     def inflation(self, steps: Array) -> Array:
         """The variance of each fixed feature's slope per step, over that of an uncorrelated column whose sd is one
         step. A category's levels share that of a typical difference between two of them.
