@@ -46,11 +46,11 @@ def test_a_column_beside_its_square():
 
 @pytest.mark.parametrize("model", [Linear, Logistic])
 def test_the_prior_changes_smoothly_with_the_rows(model):
-    """The same rows, counted for a little more each time, from one a coefficient to a hundred."""
+    """The same rows, counted for a little more each time, from two a coefficient to two hundred."""
     random = np.random.default_rng(0)
     X = random.normal(size=(400, 10))
     y = X[:, 0] + 2 * random.normal(size=400) > 0
-    scales = [model().fit(X, y, weight).state_.prior.scale for weight in np.geomspace(0.06, 2.5, 40)]
+    scales = [model().fit(X, y, weight).state_.prior.scale for weight in np.geomspace(0.06, 5, 48)]
     assert abs(np.diff(np.log(scales))).max() < 0.2
     assert scales[-1] == pytest.approx(2.5)
 

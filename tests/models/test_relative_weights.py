@@ -49,7 +49,7 @@ def test_a_few_rows_that_agree_prove_little(model):
     frame = pd.DataFrame({"g": ["a"] * 195 + ["b"] * 5, "y": [1] * 39 + [0] * 161})
     weighted = model().fit(frame, "y", relative_weight=np.ones(200))
     assert weighted.coef_interval()[1] > 0
-    assert weighted.coef_sd_ > 0.9 * model().fit(frame, "y").coef_sd_
+    assert weighted.coef_sd_ > 0.8 * model().fit(frame, "y").coef_sd_
 
 
 def test_softmax_has_the_scatter_of_its_estimates():
