@@ -61,9 +61,9 @@ def _special_expressions(terms: Terms) -> Iterator[Expression]:
     for term, _ in terms.specials.values():
         match term:
             case Smooth():
-                yield from (factor.expression for factor in (*term.factors, term.by) if factor is not None)
+                yield from (factor.expression for factor in term.factors)
             case Group():
-                yield from (factor.expression for product in (*term.effects, term.by) for factor in product)
+                yield from (factor.expression for factor in term.by)
             case Offset():
                 yield term.expression
             case Column():

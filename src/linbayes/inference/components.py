@@ -82,8 +82,8 @@ class Components:
         return float(total) * (not self.is_flat)
 
     def steps(self, coordinates: Array, sums: list[Sums], dimension: int) -> Array:
-        """Fellner and Schall's. At the optimum, the means' outer products equal what the prior expects of them, which is
-        its covariance less the posterior's. The hyperprior's slope goes on whichever side keeps both positive.
+        """Fellner and Schall's. At the optimum, the means' outer products equal the prior's covariance less the
+        posterior's. The hyperprior's slope goes on whichever side keeps both positive.
         """
         found = [np.zeros(0)]
         for component, at, cov, (outer, within) in zip(

@@ -138,7 +138,7 @@ class Tuner:
         return found._replace(prior=replace(found.prior, scale=prior.scale * float(np.exp(moved[0]))))
 
     def _maximise(self, base: Hyperparameters, scales: _Scales) -> tuple[Hyperparameters, Array]:
-        """Over how far each set's u moves, then each coordinate of the components, and then the log of the noise's sd."""
+        """Over how far each set's u moves, then the components' coordinates, and then the log of the noise's sd."""
         components = self.components(base.prior)
         start = components.coordinates(base.prior)
         count = len(scales.u)

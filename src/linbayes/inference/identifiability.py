@@ -1,5 +1,7 @@
 """Under a flat prior: errors that name the columns which the data cannot settle."""
 
+from typing import NoReturn
+
 import numpy as np
 
 from linbayes.core.errors import IdentifiabilityError, SeparationError, listed
@@ -54,3 +56,7 @@ def refuse_single_rows(design: Design, survey: Survey) -> None:
                 f"Each level of {design.schema.name(term.column)} has only one row, so its effect cannot be told from "
                 "the noise. Leave the term out, or give noise_sd."
             )
+
+
+def still_waiting(error: IdentifiabilityError) -> NoReturn:
+    raise type(error)(f"{error} More rows in partial_fit may also settle it.")

@@ -32,7 +32,7 @@ _CERTAIN = 0.04  # an sd of a coordinate, below which the average variance is as
 def marginalised(
     posterior: Posterior, prior: Prior, tuner: Tuner, under: Callable[[Prior], Approximation] | None
 ) -> Posterior:
-    """`under` gives the posterior under another prior. Without it, the coordinates' own posterior is a rough Gaussian."""
+    """`under` gives the posterior under another prior. Without it, the coordinates get a rough Gaussian."""
     if not tuner.design.components:
         return posterior
     assert tuner.last is not None

@@ -76,7 +76,7 @@ def _rewrites(encoder: Encoder) -> tuple[list[Rewrite], list[Place]]:
         cells = _places(encoder, monomial.key, labels)
         centres = encoder.centres(monomial)
         for some in (some for count in range(1, len(centres) + 1) for some in combinations(centres, count)):
-            factor = np.prod([-centres[label] for label in some])
+            factor = float(np.prod([-centres[label] for label in some]))
             step = _rewrite(_places(encoder, monomial.key - {*some}, labels), cells, factor)
             uncentring = Rewrite(
                 uncentring.targets + step.targets,

@@ -101,7 +101,7 @@ class Bases:
             for each in (self, other)
         )
         pairs = zip(*shapes, strict=True)
-        is_same = all(np.array_equal(ours[label], theirs.get(label)) for ours, theirs in pairs for label in ours)  # type: ignore[arg-type]
+        is_same = all(np.array_equal(ours[label], theirs.get(label)) for ours, theirs in pairs for label in ours)
         return is_same and self.curves == other.curves and self.is_centred == other.is_centred
 
     def values(self, plan: Plan, label: str) -> Array | None:
@@ -199,7 +199,7 @@ def _shapes(plan: Plan, blocks: Source, moments: dict[str, Array]) -> tuple[dict
     histograms = dict(zip(curved, sums[len(polynomials) :], strict=True))
     splines = {
         spline_key(smooth, factor.label): Spline.of(
-            *histograms[factor.label], *moments[factor.label][2:], smooth.k or KNOTS // len(smooth.factors)
+            histograms[factor.label], moments[factor.label][2:], smooth.k or KNOTS // len(smooth.factors)
         )
         for smooth in smooths
         for factor in smooth.factors

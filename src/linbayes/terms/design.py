@@ -108,7 +108,7 @@ class Design:
     @cached_property
     def levels_of(self) -> dict[int, slice]:
         """The same by column, and those of each text."""
-        terms = [*self.categories, *self.words]
+        terms: list[Category | Words] = [*self.categories, *self.words]
         ends = accumulate((term.size for term in terms), initial=self.constant + 1)
         return {term.column: slice(*pair) for term, pair in zip(terms, pairwise(ends), strict=True)}
 

@@ -30,8 +30,10 @@ class Spline:
         check_shapes(pieces=(self.pieces, (len(self.knots) - 1, 4, len(self.knots) - 2)))
 
     @classmethod
-    def of(cls, counts: Array, sums: Array, low: float, high: float, k: int) -> Spline | None:
+    def of(cls, histogram: Array, ends: Array, k: int) -> Spline | None:
         """From a histogram's weights and sums of places, which run from 0 to 1. None for fewer than three values."""
+        counts, sums = histogram
+        low, high = ends
         places = sums[counts > 0] / counts[counts > 0]
         shares = counts[counts > 0] / counts.sum()
         if len(places) < 3:
