@@ -3,6 +3,7 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -86,7 +87,7 @@ def test_every_way_in_and_out(kind, target, tmp_path):
     assert str(loaded.summary()) == str(model.summary())
     assert len(str(model.summary()).splitlines()) < 35
     parts = model.explain(rows[10:12])
-    totals = parts.group_by(parts.columns[:-2], maintain_order=True).sum()["contribution"]
+    totals = parts.group_by(parts.columns[:-2], maintain_order=True).agg(pl.sum("contribution"))["contribution"]
     assert_allclose(totals, model.sample_scores(rows[10:12], 4000, 0).mean(axis=0).ravel(), atol=0.06)
     lb.write_report(model, rows, out=tmp_path / "report.html")
 
@@ -119,20 +120,20 @@ def test_models_of_other_knots_do_not_merge():
 
 
 @pytest.mark.parametrize(("kind", "target"), [(Linear, "y"), (Logistic, "event")])
-@pytest.mark.parametrize("formula", ["x + (x | id)", "a * x + (x + w | id) + (1 | b)", "x + (0 + x | id) + a"])
+@pytest.mark.parametrize("formula", ["x + (x | id)", "a * x + (x | id) + (1 | a:b)", "x + (0 + x | id) + a"])
 def test_block_elimination_equals_the_dense_solver(kind, target, formula, monkeypatch):
-    rows = table(1000, 130)
+    rows = table(2000, 270)
     new = rows[:20].assign(id=[*range(10), *range(1000, 1010)])
     fits = []
     monkeypatch.setattr("linbayes.solvers.choice.SMALL", 0)
     for name in "dense", "block":
         monkeypatch.setattr(Shape, "costs", lambda _, name=name: {name: 0})
-        fits.append(kind(formula=formula).fit(rows, target))
+        fits.append(kind(None, formula=formula).fit(rows, target))
         assert fits[-1].diagnostics_.solver == name
     dense, block = fits
-    assert abs((block.coef_ - dense.coef_) / dense.coef_sd_).max() < 0.02
-    assert_allclose(block.coef_sd_, dense.coef_sd_, rtol=0.12)
-    assert_allclose(block.predict_interval(new), dense.predict_interval(new), atol=0.05)
+    assert abs((block.coef_ - dense.coef_) / dense.coef_sd_).max() < 1e-3
+    assert_allclose(block.coef_sd_, dense.coef_sd_, rtol=1e-3)
+    assert_allclose(block.predict_interval(new), dense.predict_interval(new), atol=1e-3)
 
 
 def test_a_new_level_has_the_population_s_interval():
@@ -195,7 +196,7 @@ def test_degenerate_terms():
         ('C(a, reference="s")', "no level 's'"),
         ("C(x):C(z)", "combinations of levels; the limit"),
         ("s(z, by=C(x))", "numeric columns; the limit"),
-        ("xx", "'x'"),
+        ("xx", "Did you mean x"),
     ],
 )
 def test_mistakes(formula, message):

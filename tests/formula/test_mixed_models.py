@@ -52,7 +52,6 @@ def test_against_nuts(case, reference):
         name: np.array([found[name]["median"] - truth["q50"], found[name]["sd"] - truth["sd"]]) / truth["sd"]
         for name, truth in truths.items()
     }
-    print({k: v.round(2) for k, v in (errors | gaps).items()})
     assert (abs(np.array(list(errors.values()))) < [0.1, 0.1, 0.25, 0.25]).all(), errors
     assert abs(np.array(list(gaps.values()))).max() < 0.2, gaps
 
@@ -76,7 +75,6 @@ def test_a_smooth_against_mgcv(reference):
     gam = json.loads((reference / "mixed/classical.json").read_text())["mcycle"]["gam_reml"]
     rows = pd.read_csv(reference / "mixed/mcycle/data.csv")
     model = Linear(formula="s(times, k = 20)").fit(rows, "accel")
-    print(abs((model.predict(rows) - gam["fitted"]) / gam["se"]).max(), model.summary(), gam["edf"])
     assert abs((model.predict(rows) - gam["fitted"]) / gam["se"]).max() < 0.5
 
 
@@ -91,7 +89,6 @@ def test_bands_cover_the_curve(kind, curve):
         y = eta + random.normal(0, 0.5, 400) if kind is Linear else random.random(400) < expit(eta)
         draws = kind(formula="s(x0)").fit(x, y).sample_scores(x[:60], 400, 0)
         covered.append(np.mean(abs(draws.mean(axis=0) - eta[:60]) < 1.96 * draws.std(axis=0)))
-    print(np.mean(covered))
     assert 0.92 < np.mean(covered) < 0.99
 
 

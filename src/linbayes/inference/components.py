@@ -116,6 +116,16 @@ class Components:
             found.append(1 / np.append(2 * information + own, pairs + 2 * _LKJ))
         return np.concatenate(found)
 
+    def to_mean_square(self, effective: Array, dimension: int) -> Array:
+        """From the mode to about where the variances have their posterior means. An sd that the members determine well
+        has a long upper tail, and one that they do not has none.
+        """
+        own = [effective[at] for component in self.parts for at in component.parts]
+        shares = [each @ each / dimension / max(each.sum(), 1e-300) for each in own]
+        moves = np.zeros(len(self.is_sd))
+        moves[self.is_sd] = np.minimum(self.variances(effective, dimension)[self.is_sd], 0.5) * np.minimum(shares, 1)
+        return moves
+
     @cached_property
     def is_sd(self) -> Array:
         counts = [len(component.parts) for component in self.parts]

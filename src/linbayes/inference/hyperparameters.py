@@ -185,7 +185,7 @@ class Tuner:
         if not is_by_column:
             wanted[:count] += 1 / (2 * scales.totals(effective**2) / here.prior.dimension + scales.spread**-2)
         if len(start) and not components.is_flat:
-            wanted[varying] += np.minimum(components.variances(effective, here.prior.dimension), 0.5) * components.is_sd
+            wanted[varying] += components.to_mean_square(effective, here.prior.dimension)
         moved = wanted.clip(lowest, highest)
         return at(moved), moved
 

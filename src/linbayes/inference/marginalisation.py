@@ -49,6 +49,8 @@ def marginalised(
     if under is None or core is None or components.is_flat or not tuner.design.has_written_components:
         return replace(posterior, variances=quantiles)
     centre = components.coordinates(prior)
+    central = under(prior)
+    posterior = replace(posterior, mean=central.mean, log_evidence=central.log_evidence)
     at_centre = posterior.log_evidence + components.log_density(centre)
     mean = posterior.mean.copy()
     cov = core.matrix.copy()

@@ -9,6 +9,7 @@ from linbayes.inference import mode, propagation, refinement
 from linbayes.inference.diagnostics import Diagnostics
 from linbayes.inference.expansion import Approximation, Expansion
 from linbayes.inference.hyperparameters import Hyperparameters, Moments
+from linbayes.inference.level_correction import by_levels
 from linbayes.inference.posterior import Posterior, Reporting
 from linbayes.inference.prior import Prior
 from linbayes.inference.problem import Problem
@@ -43,7 +44,7 @@ class Search:
         """Under a prior near the last one. A few rows' sites follow it, and many rows keep their summary."""
         if self.propagated is None or self.problem.count > _FEW_ROWS:
             return likelihood.times(prior, self.problem.solver)
-        return propagation.resumed(self.problem, prior, self.propagated).approximation
+        return by_levels(self.problem, prior, propagation.resumed(self.problem, prior, self.propagated))
 
     def excess(self, prior: Prior) -> float:
         if self.propagated is None or self.problem.design.has_written_components:

@@ -83,7 +83,7 @@ def _rewrites(encoder: Encoder) -> tuple[list[Rewrite], list[Place]]:
                 uncentring.sources + step.sources,
                 np.append(uncentring.factors, step.factors),
             )
-        for label in plan.reducible(monomial, labels):
+        for label in (label for label in labels if monomial.key - {label} in plan.columns):
             axis = labels.index(label)
             reference = cells.take([encoder.bases.levels[label].index(encoder.bases.references[label])], axis)
             lower = _places(encoder, monomial.key - {label}, labels)

@@ -127,7 +127,7 @@ class Design:
         for component in self.layout.components if self.layout else ():
             if component.kind == "smooth":
                 [columns] = component.parts
-                [first] = self.feature_at([(columns.start, 0)])
+                [first] = self.feature_at([(columns.start, 0)]).tolist()
                 parts: tuple[slice, ...] = (slice(first, first + columns.stop - columns.start),)
             else:
                 parts = tuple(self.levels_of[columns.start] for columns in component.parts)

@@ -102,7 +102,7 @@ class Plan:
         return {name: at for at, name in enumerate(self.schema.column_names)}
 
     def reducible(self, monomial: Monomial, labels: list[str]) -> list[str]:
-        """Those of a fixed term's factors that can be measured from any origin, since the terms without them are there
+        """Those of a fixed term's numbers that can be measured from any origin, since the terms without them are there
         to make up for it.
         """
         found: list[str] = []
