@@ -53,7 +53,7 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 bench: .venv/installed-bench
-	for each in regression solvers generative filters curves files command_line; do \
+	for each in regression solvers formulas generative filters curves files command_line; do \
 		$(BIN)/python benchmarks/$$each.py $(BENCH) || exit 1; done
 
 $(BIN)/python:

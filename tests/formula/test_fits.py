@@ -202,3 +202,14 @@ def test_degenerate_terms():
 def test_mistakes(formula, message):
     with pytest.raises(lb.InputError, match=message):
         Linear(formula=formula).fit(table(), "y")
+
+
+@pytest.mark.parametrize(("kind", "target"), [(Linear, "y"), (Logistic, "event"), (Logistic, "a")])
+@pytest.mark.parametrize("formula", ["x + s(z, k=8) + s(w)", "s(z, by=b) + (1 | id)"])
+def test_a_long_table_s_curves_are_never_made_whole(kind, target, formula, monkeypatch):
+    rows = table(1000, 4)
+    weight = np.arange(1000) % 3
+    whole = kind(None, formula=formula).fit(rows, target, weight)
+    monkeypatch.setattr("linbayes.inference.formulas._KEPT", 0)
+    model = kind(None, formula=formula).fit(rows, target, weight)
+    assert_allclose(model.sample_scores(rows[:50], 2, 0), whole.sample_scores(rows[:50], 2, 0), atol=2e-3)

@@ -42,6 +42,9 @@ class Components:
         for component, at in zip(self.parts, self.places, strict=True):
             count = len(component.parts)
             own = coordinates[..., at]
+            if count == 1:
+                found.append((np.exp(own) * (self.unit / component.steps[0]))[..., None] ** 2)
+                continue
             root = np.tile(np.eye(count), (*own.shape[:-1], 1, 1))
             root[..., *np.tril_indices(count, -1)] = np.sinh(own[..., count:])
             root *= (np.exp(own[..., :count]) * self.unit / component.steps / np.linalg.norm(root, axis=-1))[..., None]
@@ -148,6 +151,8 @@ def sums_of(
 
 
 def _coordinates(cov: Array) -> Array:
+    if len(cov) == 1:
+        return np.log(cov[0]) / 2
     root = np.linalg.cholesky(cov)
     return np.append(np.log(np.diag(cov)) / 2, np.arcsinh(root / np.diag(root)[:, None])[np.tril_indices(len(cov), -1)])
 

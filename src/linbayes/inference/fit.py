@@ -15,7 +15,7 @@ from linbayes.core.gaussian import Gaussian
 from linbayes.core.typing import Array, Data
 from linbayes.data.block import Block
 from linbayes.data.census import Census
-from linbayes.data.moments import Survey
+from linbayes.data.moments import Survey, measure
 from linbayes.data.ranges import Ranges
 from linbayes.data.schema import UNSEEN, Schema
 from linbayes.data.source import Source
@@ -77,6 +77,10 @@ class Batch:
     has_offset: bool = False
     is_update: bool = False  # whether more may follow
     is_relative: bool = False  # of its weights
+    known: Survey | None = None
+
+    def survey(self) -> Survey:
+        return self.known or Survey(self.census, *self.blocks.fold(measure))
 
     def may_wait(self, earlier: list[Earlier]) -> bool:
         """For enough rows to settle an estimate. A stream that has had them refuses a batch that spoils it."""

@@ -7,9 +7,9 @@ from functools import reduce
 from operator import add
 
 from linbayes.core.errors import InputError
-from linbayes.data.block import Block
+from linbayes.core.jit import is_jit_enabled
+from linbayes.data.block import Block, joined
 from linbayes.data.census import Census
-from linbayes.data.moments import Survey, measure
 from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings
 from linbayes.inference.relative import Fitter, fit_weighted
 from linbayes.terms.arrangement import layout_of
@@ -17,6 +17,7 @@ from linbayes.terms.bases import Bases
 from linbayes.terms.encoder import Encoder, plan_of
 
 _KEPT = 1 << 24  # derived cells this few are computed once, not on each pass
+_MANY_LEVELS = 10_000
 
 
 def fit_formula(fitter: Fitter, settings: Settings, batch: Batch | None, earlier: list[Earlier]) -> RegressionFit:
@@ -29,17 +30,12 @@ def fit_formula(fitter: Fitter, settings: Settings, batch: Batch | None, earlier
     has_intercept = settings.fit_intercept and encoder.plan.formula.has_intercept
     settings = replace(settings, fit_intercept=has_intercept, layout=layout_of(encoder))
     if batch is not None:
-        blocks = batch.blocks.map(encoder)
-        blocks = blocks.map(_less_offset) if settings.is_gaussian else blocks
-        blocks = (
-            blocks.keep() if encoder.plan.formula.texts or batch.census.rows * encoder.schema.width <= _KEPT else blocks
-        )
-        batch = replace(batch, blocks=blocks, census=blocks.fold(Census.of))
+        batch = _encoded(batch, encoder, settings.is_gaussian)
     return replace(fit_weighted(fitter, settings, batch, earlier), encoder=encoder)
 
 
 def _encoder(text: str, is_centred: bool, batch: Batch | None, earlier: list[Earlier]) -> Encoder:
-    own = [] if batch is None else [Survey(batch.census, *batch.blocks.fold(measure))]
+    own = [] if batch is None else [batch.survey()]
     table = reduce(add, [*(fit.table * kept for fit, kept in earlier), *own])
     plan = plan_of(text, table.census.schema)
     known = [fit.encoder.bases for fit, _ in earlier if fit.encoder]
@@ -55,5 +51,21 @@ def _encoder(text: str, is_centred: bool, batch: Batch | None, earlier: list[Ear
     return Encoder(text, table, bases)
 
 
+def _encoded(batch: Batch, encoder: Encoder, is_gaussian: bool) -> Batch:
+    blocks = batch.blocks.map(encoder)
+    is_shifted = is_gaussian and bool(encoder.plan.formula.offsets)
+    blocks = blocks.map(_less_offset) if is_shifted else blocks
+    if encoder.plan.formula.texts or batch.census.rows * encoder.schema.width <= _KEPT:
+        # Each block's sums are as long as the levels are many, so it must have rows enough to be worth that.
+        blocks = blocks.keep(joined if sum(map(len, encoder.schema.levels.values())) > _MANY_LEVELS else list)
+    elif not is_shifted:
+        survey = encoder.survey(batch.blocks)
+        is_complete = not (batch.is_update or survey.columns.missing.any() or encoder.table.columns.missing.any())
+        if encoder.plain_splines and is_complete and is_jit_enabled():
+            blocks = batch.blocks.map(encoder.compact)
+        return replace(batch, blocks=blocks, census=survey.census, known=survey)
+    return replace(batch, blocks=blocks, census=blocks.fold(Census.of))
+
+
 def _less_offset(block: Block) -> Block:
-    return block if block.offset is None else replace(block, target=block.target - block.offset, offset=None)
+    return replace(block, target=block.target - block.offset, offset=None)  # type: ignore[operator]  # it has both

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from linbayes.core.errors import IdentifiabilityError
 from linbayes.core.gaussian import refusing_singular
-from linbayes.data.moments import Survey, measure
+from linbayes.data.moments import Survey
 from linbayes.families.base import Family
 from linbayes.families.poisson import Poisson
 from linbayes.inference.class_moments import MOST_DRIFT, ClassMoments
@@ -44,7 +44,7 @@ def fit_generalised(
 ) -> RegressionFit:
     """From new rows, and at most one earlier fit."""
     assert batch is not None
-    own = Survey(batch.census, *batch.blocks.fold(measure))
+    own = batch.survey()
     survey = reduce(add, [*(fit.survey * kept for fit, kept in earlier), own])
     family = family_of(survey)
     settings = settings.after(earlier)
@@ -90,7 +90,7 @@ def _fit(
 
 def _may_be_updated(settings: Settings, batch: Batch, design: Design) -> bool:
     """A plain fit keeps the moments only where they cost next to nothing."""
-    is_small = batch.census.rows <= _FEW_ROWS and design.size <= choice.SMALL
+    is_small = batch.census.rows <= _FEW_ROWS and design.size <= choice.SMALL and batch.known is None
     return batch.is_update or (is_small and settings.inference != "laplace")
 
 

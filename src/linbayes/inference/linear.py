@@ -19,7 +19,7 @@ from linbayes.core.gaussian import refusing_singular
 from linbayes.core.pool import serial_blas
 from linbayes.core.typing import Array
 from linbayes.data.block import joined
-from linbayes.data.moments import Survey, measure
+from linbayes.data.moments import Survey
 from linbayes.data.source import in_memory
 from linbayes.families import noise
 from linbayes.families.gaussian import Gaussian, unit_of
@@ -58,7 +58,7 @@ def fit_linear(settings: Settings, batch: Batch | None, earlier: list[Earlier]) 
         most = _MOST_WITH_LEVELS if batch.census.levels else _MOST_SPECTRAL
         if roots.size_of(batch.census) <= most:
             return _from_roots(settings, batch, earlier)
-    own = [] if batch is None else [Survey(batch.census, *batch.blocks.fold(measure))]
+    own = [] if batch is None else [batch.survey()]
     survey = reduce(add, surveys + own)
     design = settings.design(survey)
     prior = settings.resolved(design, survey, _FAMILY, None)

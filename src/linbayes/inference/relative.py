@@ -37,7 +37,12 @@ def fit_weighted(fitter: Fitter, settings: Settings, batch: Batch | None, earlie
     unit = total / rows
     earlier = [(fit, old / unit) for (fit, _), old in zip(earlier, units, strict=True)]
     if batch is not None:
-        batch = replace(batch, blocks=batch.blocks.map(partial(reweighted, 1 / unit)), census=batch.census * (1 / unit))
+        batch = replace(
+            batch,
+            blocks=batch.blocks.map(partial(reweighted, 1 / unit)),
+            census=batch.census * (1 / unit),
+            known=batch.known and batch.known * (1 / unit),
+        )
     # The skew of made-up counts is not the estimate's.
     fit = fitter(replace(settings, inference=settings.inference.replace("auto", "ep")), batch, earlier)
     return _with_sandwich(fit, batch, earlier, unit)

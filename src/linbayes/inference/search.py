@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from linbayes.core.typing import Array
 from linbayes.inference import mode, propagation, refinement
 from linbayes.inference.diagnostics import Diagnostics
@@ -32,6 +34,7 @@ class Search:
         self.exact: tuple[Array, Approximation] | None = None  # each with its prior's sds
         self.climbed: tuple[Array, Rung] | None = None
         self.propagated: Propagated | None = None
+        self.neighbours: list[tuple[Array, Propagated]] = []  # the first and the last that `near` found
 
     def moments(self, hyperparameters: Hyperparameters) -> Moments:
         prior = hyperparameters.prior
@@ -44,7 +47,12 @@ class Search:
         """Under a prior near the last one. A few rows' sites follow it, and many rows keep their summary."""
         if self.propagated is None or self.problem.count > _FEW_ROWS:
             return likelihood.times(prior, self.problem.solver)
-        return by_levels(self.problem, prior, propagation.resumed(self.problem, prior, self.propagated))
+        is_slope = self.problem.design.is_slope
+        starts = self.neighbours or [(prior.sd, self.propagated)]
+        _, nearest = min(starts, key=lambda start: abs(np.log(prior.sd[is_slope] / start[0][is_slope])).sum())
+        state = propagation.resumed(self.problem, prior, nearest, rough=True)
+        self.neighbours = [*self.neighbours[:1], (prior.sd, state)]
+        return by_levels(self.problem, prior, state)
 
     def excess(self, prior: Prior) -> float:
         if self.propagated is None or self.problem.design.has_written_components:
@@ -98,6 +106,14 @@ class Search:
             return Rung(laplace, Diagnostics("laplace"))
         return refinement.refined(self.problem, prior, laplace)
 
+    def _is_near(self, expansion: Expansion, point: Array) -> bool:
+        """Whether the move there changes every row's η little, or the typical row's very little."""
+        step = point - expansion.point
+        if self.problem.reach(step) < mode.ROUGH:
+            return True
+        information = np.trace(expansion.curvature.of_constant(self.problem.design.constant))
+        return bool(step @ expansion.curvature.times(step[None])[0] < information * (mode.ROUGH / 4) ** 2)
+
     def _laplace(self, prior: Prior, rough: bool) -> Approximation:
         problem = self.problem
         if self.exact is not None and not prior.correlated and (prior.sd == self.exact[0]).all():
@@ -106,7 +122,7 @@ class Search:
             start, self.tolerance = mode.approach(problem, prior, rough)
         else:
             guide = self.expansion.times(prior, problem.solver)
-            if rough and problem.reach(guide.mean - self.expansion.point) < mode.ROUGH:
+            if rough and self._is_near(self.expansion, guide.mean):
                 return guide
             start = mode.follow(problem, prior, guide, mode.ROUGH if rough else self.tolerance)
         self.expansion = mode.find_mode(problem, prior, start, mode.ROUGH if rough else self.tolerance)

@@ -79,6 +79,12 @@ class Features:
         [corner] = self._corners(weight[None, :])
         if self.sparse is None:
             return corner, sparse.csr_array((0, 0))
+        if self.sparse.nnz == len(self) and (np.diff(self.sparse.indptr) == 1).all():  # one category, so a diagonal
+            squares = np.bincount(self.sparse.indices, weight * self.sparse.data**2, self.sparse.shape[1])
+            each = np.arange(len(squares) + 1, dtype=np.int32)
+            return self._merged(corner, self._border(weight)), sparse.csr_array(
+                (squares, each[:-1], each), (len(squares),) * 2
+            )
         values = self.sparse.data * np.repeat(weight, np.diff(self.sparse.indptr))
         weighted = sparse.csr_array((values, self.sparse.indices, self.sparse.indptr), self.sparse.shape)
         return self._merged(corner, self._border(weight)), self.sparse.T.tocsr() @ weighted

@@ -109,13 +109,20 @@ def picked_products(starts: Array, columns: Array, values: Array, matrix: Array,
 
 
 @kernel
-def cubic_pieces(pieces: Array, intervals: Array, gaps: Array, out: Array) -> None:
-    """Each row's cubics, from its interval's coefficients. Further columns of `out` are set to zero."""
+def cubic_pieces(knots: Array, pieces: Array, places: Array, out: Array) -> bool:
+    """Each row's cubics at its place, and zero in the further columns of `out`. False if any place is off the knots."""
     count = pieces.shape[2]
-    for i in range(len(gaps)):
-        piece = pieces[intervals[i]]
-        gap = gaps[i]
-        row = out[i]
+    are_inside = True
+    for i in range(len(places)):
+        place = places[i]
+        are_inside &= knots[0] <= place <= knots[-1]
+        interval = 0
+        for k in range(1, len(knots) - 1):  # a count has no branch to mispredict, as a search has
+            interval += place >= knots[k]
+        gap = place - knots[interval]
         for j in range(count):
-            row[j] = piece[0, j] + gap * (piece[1, j] + gap * (piece[2, j] + gap * piece[3, j]))
-        row[count:] = 0
+            high = pieces[interval, 2, j] + gap * pieces[interval, 3, j]
+            out[i, j] = pieces[interval, 0, j] + gap * (pieces[interval, 1, j] + gap * high)
+        for j in range(count, out.shape[1]):
+            out[i, j] = 0
+    return are_inside

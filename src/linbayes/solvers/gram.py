@@ -122,13 +122,25 @@ class BorderedGram:
 
     def assembled(self) -> sparse.csr_array:
         count, size = self.border.shape
-        border = self.border.copy()
-        border[:, self.dense_at] /= 2  # the corner comes in twice
-        placing = sparse.csr_array((np.ones(count), (self.dense_at, np.arange(count))), (size, count))
-        half = placing @ sparse.csr_array(border)
         own = self.own
         starts = np.pad(own.indptr, (self.first_sparse, size - self.first_sparse - own.shape[0]), "edge")
-        return half + half.T + sparse.csr_array((own.data, own.indices + self.first_sparse, starts), (size, size))
+        rest = sparse.csr_array((own.data, own.indices + self.first_sparse, starts), (size, size))
+        if self.dense_at[-1] >= count:  # among the sparse features
+            border = self.border.copy()
+            border[:, self.dense_at] /= 2  # the corner comes in twice
+            placing = sparse.csr_array((np.ones(count), (self.dense_at, np.arange(count))), (size, count))
+            half = placing @ sparse.csr_array(border)
+            return half + half.T + rest
+        # Written out row by row, since sparse products would cost more than the sums did.
+        starts = np.append(size * np.arange(count), size * count + count * np.arange(size - count + 1))
+        values = np.append(self.border, self.border[:, count:].T)
+        columns = np.append(
+            np.tile(np.arange(size, dtype=np.int32), count), np.tile(np.arange(count, dtype=np.int32), size - count)
+        )
+        return (
+            sparse.csr_array((values, columns, starts.astype(np.int32 if starts[-1] < 2**31 else int)), (size, size))
+            + rest
+        )
 
 
 def _dense(matrix: Matrix) -> Array:

@@ -41,7 +41,16 @@ def layout_of(encoder: Encoder) -> Layout:
         if role.kind in ("plain", "category")
     }
     rewrites, unlisted = _rewrites(encoder)
-    return Layout(tuple(owners), roles, references, tuple(components), vocabularies, tuple(rewrites), tuple(unlisted))
+    return Layout(
+        tuple(owners),
+        roles,
+        references,
+        tuple(components),
+        vocabularies,
+        tuple(rewrites),
+        tuple(unlisted),
+        encoder.plain_splines,
+    )
 
 
 def _role(encoder: Encoder, monomial: Monomial) -> Role:

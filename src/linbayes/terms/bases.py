@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from linbayes.core.records import record
 from linbayes.core.typing import Array
 from linbayes.data.block import Block
 from linbayes.data.moments import ColumnMoments
-from linbayes.data.schema import MOST_LEVELS, check_levels, positions
+from linbayes.data.schema import check_levels, positions
 from linbayes.data.source import Source
 from linbayes.data.words import Documents
 from linbayes.formula.tree import Column, Product, Smooth, label_of
@@ -25,9 +25,23 @@ from linbayes.terms.splines import BINS, Spline
 KNOTS = 20
 
 
-class _Union(frozenset[Any]):
-    def __add__(self, other: _Union) -> _Union:
-        return _Union(self | other)
+@dataclass(frozen=True)
+class _Distinct:
+    """Arrays of values, which are only gathered until they grow long."""
+
+    parts: tuple[Array, ...]
+
+    def __add__(self, other: _Distinct) -> _Distinct:
+        parts = (*self.parts, *other.parts)
+        return _Distinct(parts if sum(map(len, parts[1:])) < max(len(parts[0]), 1 << 20) else (_union(parts),))
+
+    def values(self) -> Array:
+        return _union(self.parts)
+
+
+def _union(parts: tuple[Array, ...]) -> Array:
+    values = np.sort(np.concatenate(parts))
+    return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
 
 
 @record("bases")
@@ -60,15 +74,16 @@ class Bases:
         numeric = [factor for factor in plan.categories.values() if not _is_coded(plan, factor.expression)]
         texts = [plan.schema.text_at.index(plan.position[column.name]) for column in plan.formula.texts]
 
-        def of_block(block: Block) -> tuple[_Union, ...]:
+        def of_block(block: Block) -> tuple[_Distinct, ...]:
             factors = Factors(plan, block)
-            words = (Documents.of(block.texts[at]).words.tolist() for at in texts)
-            return (*(_Union(factors.distinct(factor)) for factor in numeric), *map(_Union, words))
+            words = (Documents.of(block.texts[at]).words for at in texts)
+            return tuple(_Distinct((each,)) for each in (*map(factors.present, numeric), *words))
 
         found = blocks.fold(of_block) if numeric or texts else ()
-        levels = {factor.label: tuple(map(_plain, sorted(new))) for factor, new in zip(numeric, found, strict=False)}
+        levels = {factor.label: _plain(new.values()) for factor, new in zip(numeric, found, strict=False)}
         vocabularies = {
-            column.name: tuple(new) for column, new in zip(plan.formula.texts, found[len(numeric) :], strict=True)
+            column.name: tuple(new.values())
+            for column, new in zip(plan.formula.texts, found[len(numeric) :], strict=True)
         }
         grown = self.joined(plan, replace(self, levels=levels, vocabularies=vocabularies))
         crossed = {
@@ -86,7 +101,8 @@ class Bases:
             if _is_coded(plan, factor.expression):
                 levels[label] = plan.schema.levels[plan.position[factor.expression.name]]  # type: ignore[union-attr]
             else:
-                levels[label] = tuple(sorted({*self.levels.get(label, ()), *other.levels[label]}))
+                ours = self.levels.get(label)
+                levels[label] = tuple(sorted({*ours, *other.levels[label]})) if ours else other.levels[label]
             check_levels(label, len(levels[label]))
         cells = {label: tuple({*self.cells.get(label, ()), *new}) for label, new in other.cells.items()}
         words = {
@@ -118,14 +134,14 @@ class Bases:
             raise LimitError(f"{label_of(crossed)} has too many combinations of levels. Make one column of them.")
         values = [self.values(plan, factor.label) for factor in crossed]
 
-        def of_block(block: Block) -> _Union:
+        def of_block(block: Block) -> _Distinct:
             codes = np.array(list(map(Factors(plan, block).codes, crossed, values)))
             is_seen = (codes >= 0).all(axis=0) & (block.weights() > 0)
-            return _Union(np.unique(np.ravel_multi_index(tuple(codes[:, is_seen]), shape)).tolist())
+            return _Distinct((np.ravel_multi_index(tuple(codes[:, is_seen]), shape),))
 
-        keys = blocks.fold(of_block)
-        check_levels(label_of(crossed), min(len(keys), MOST_LEVELS + 1))
-        codes = np.unravel_index(np.array(list(keys), int), shape)
+        keys = blocks.fold(of_block).values()
+        check_levels(label_of(crossed), len(keys))
+        codes = np.unravel_index(keys, shape)
         levels = (
             [self.levels[factor.label][code] for code in each] for factor, each in zip(crossed, codes, strict=True)
         )
@@ -145,8 +161,10 @@ def _is_coded(plan: Plan, expression: Any) -> bool:
     return isinstance(expression, Column) and plan.kind(expression.name) == "category"
 
 
-def _plain(value: float) -> float:
-    return int(value) if value.is_integer() else value
+def _plain(values: Array) -> tuple[Any, ...]:
+    """Whole numbers lose their point."""
+    is_whole = (values == values.round()) & (abs(values) < 2**53)
+    return tuple(np.where(is_whole, np.where(is_whole, values, 0).astype(int).astype(object), values).tolist())
 
 
 def _reference(label: str, wanted: Any, levels: tuple[Any, ...]) -> Any:

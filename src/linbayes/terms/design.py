@@ -23,6 +23,7 @@ from linbayes.terms.group_means import GroupMeans
 from linbayes.terms.intercept import Intercept
 from linbayes.terms.layout import Component, Layout, Place, Role
 from linbayes.terms.linear import Linear
+from linbayes.terms.splines import compact_features
 from linbayes.terms.words import Words
 
 _FEW_FEATURES = 256  # up to which a small block is quicker dense
@@ -223,6 +224,8 @@ class Design:
 
     def rows(self, block: Block, is_new: bool = False) -> Rows:
         """Rows that were not in training have the features of `stand_ins` too."""
+        if self.layout is not None and block.numbers.shape[1] < len(self.linear.centre):
+            return Rows(block, compact_features(block.numbers, self.linear.centre, self.layout.splines))
         size = self.size + 2 * len(self.categories) * is_new
         is_small = size <= _FEW_FEATURES and len(block) * size <= SMALL
         if block.is_sparse and not is_small and not self.categories:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
 from operator import mul
@@ -15,15 +15,17 @@ from linbayes.core.arrays import to_host
 from linbayes.core.errors import InputError, LimitError
 from linbayes.core.typing import Array, Sparse
 from linbayes.data.block import Block, no_codes
-from linbayes.data.moments import Survey
+from linbayes.data.census import Census
+from linbayes.data.moments import ColumnMoments, Survey, measure
 from linbayes.data.schema import MISSING, UNSEEN, Schema, positions
+from linbayes.data.source import Source
 from linbayes.data.words import Documents
 from linbayes.formula.parser import parse
 from linbayes.formula.tree import Column, Product, Smooth, label_of
 from linbayes.terms.bases import KNOTS, Bases, legendre, spline_key
 from linbayes.terms.factors import Factors, looked_up
 from linbayes.terms.plan import Monomial, Plan, Power
-from linbayes.terms.splines import harmonics
+from linbayes.terms.splines import Spline, harmonics
 
 MOST_NUMBERS = 5_000  # derived from a formula, beyond the table's own
 MOST_CELLS = 100_000  # of an interaction
@@ -136,9 +138,53 @@ class Encoder:
         most = abs(coefficients[:, power.degree]).sum()
         return np.array([0, coefficients[0, 0], -most, most])
 
+    def survey(self, blocks: Source) -> Survey:
+        """Of the derived columns. The curves' features are about zero and of a known size, so they are not made."""
+
+        def of_block(block: Block) -> tuple[Census, ColumnMoments, ColumnMoments | None]:
+            narrow = self._encoded(block, [])
+            return Census.of(narrow), *measure(narrow)
+
+        census, columns, target = blocks.fold(of_block)
+        spans = np.concatenate([np.zeros(0), *map(self._spans, self.curves)])
+        weight = np.full(len(spans), census.weight)
+        of_curves = (weight, 0 * spans, weight, 0 * spans, weight * spans**2 / 4, -spans, spans)
+        return Survey(census, ColumnMoments(*map(np.append, astuple(columns), of_curves)), target)
+
     def __call__(self, block: Block) -> Block:
+        return self._encoded(block, self.curves)
+
+    @cached_property
+    def plain_splines(self) -> tuple[Spline, ...]:
+        """Each curve's, if the formula has only numbers and such curves; else none."""
+        smooths = [curve.smooth for curve in self.curves]
+        if self.schema.kinds or any(smooth.period or smooth.by or len(smooth.factors) > 1 for smooth in smooths):
+            return ()
+        return tuple(
+            spline for smooth in smooths if (spline := self.bases.splines[spline_key(smooth, smooth.factors[0].label)])
+        )
+
+    def compact(self, block: Block) -> Block:
+        """With each of `plain_splines` standing as its own number."""
+        narrow = self._encoded(block, [])
         factors = Factors(self.plan, block)
-        numbers = np.empty((len(block), len(self.schema.number_at)), order="C" if self.curves else "F")
+        own = [
+            factors.number(factor.expression, factor.label) for curve in self.curves for factor in curve.smooth.factors
+        ]
+        return replace(narrow, numbers=np.vstack([narrow.numbers.T, *own]).T)
+
+    def _spans(self, curve: Curve) -> Array:
+        smooth = curve.smooth
+        if smooth.period or curve.factor is None:
+            return np.ones(curve.size)
+        spline = self.bases.splines[spline_key(smooth, smooth.factors[curve.factor].label)]
+        assert spline is not None
+        return np.append(abs(spline.pieces[:, 0]).max(axis=0), [1e-3, 1e-3])
+
+    def _encoded(self, block: Block, curves: list[Curve]) -> Block:
+        factors = Factors(self.plan, block)
+        width = sum(not monomial.categories for monomial in self.plan.monomials) + sum(curve.size for curve in curves)
+        numbers = np.empty((len(block), width), order="C" if curves else "F")
         codes, multipliers = [], []
         at = 0
         for monomial, centres in zip(self.plan.monomials, self._centres, strict=True):
@@ -149,7 +195,7 @@ class Encoder:
             else:
                 numbers[:, at] = reduce(mul, values)
                 at += 1
-        for curve in self.curves:
+        for curve in curves:
             self._fill(factors, curve, numbers[:, at : at + curve.size])
             at += curve.size
         has_slopes = any(each is not None for each in multipliers)

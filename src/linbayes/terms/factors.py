@@ -30,10 +30,10 @@ class Factors:
             self._numbers[expression] = values
         return self._numbers[expression]
 
-    def distinct(self, factor: Factor) -> set[float]:
+    def present(self, factor: Factor) -> Array:
         """Of a number that is taken as a category."""
         values = self.number(factor.expression, factor.label)[self.block.weights() > 0]
-        return set(np.unique(values[~np.isnan(values)]).tolist())
+        return values[~np.isnan(values)]
 
     def codes(self, factor: Factor, values: Array | None) -> Array:
         """`values` are the sorted levels of a number that is taken as a category."""
@@ -59,9 +59,19 @@ class Factors:
             )
 
 
+def _is_compact(known: Array, rows: int) -> bool:
+    """Whole numbers, in a range not much longer than the rows."""
+    return bool(known[-1] - known[0] < 16 * rows and (known == known.round()).all())
+
+
 def looked_up(values: Array, known: Array) -> Array:
     """Each value's position among the sorted known ones, or UNSEEN."""
     if not len(known):
         return np.full(len(values), UNSEEN)
+    if _is_compact(known, len(values)):  # a table is quicker than a search
+        table = np.full(int(known[-1] - known[0]) + 2, UNSEEN, np.int32)
+        table[(known - known[0]).astype(int)] = np.arange(len(known))
+        places = np.nan_to_num(values - known[0], nan=-1).clip(-1, len(table) - 1)
+        return np.where(places == (whole := places.astype(int)), table[whole], UNSEEN)
     at = np.minimum(np.searchsorted(known, values), len(known) - 1)
     return np.where(known[at] == values, at, UNSEEN)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from linbayes.core.typing import Array
+from linbayes.terms.splines import Spline
 
 
 class Role(NamedTuple):
@@ -48,3 +49,6 @@ class Layout:
     vocabularies: dict[int, tuple[str, ...]] = field(default_factory=dict)
     rewrites: tuple[Rewrite, ...] = ()
     unlisted: tuple[Place, ...] = ()  # the cells of interactions that are measured from
+    splines: tuple[
+        Spline, ...
+    ] = ()  # those of the curves, if a block may hold their numbers in place of their features

@@ -4,12 +4,16 @@ stray from a straight line by about that sd.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cached_property
+
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from linbayes.core.jit import SMALL, is_jit_enabled
 from linbayes.core.records import check_shapes, record
 from linbayes.core.typing import Array
+from linbayes.linalg.features import Features
 
 BINS = 4096
 _FADING = 0.1  # of the range: how far beyond it a bend goes on
@@ -57,6 +61,11 @@ class Spline:
     def size(self) -> int:
         return len(self.knots)
 
+    @cached_property
+    def padded(self) -> Array:
+        """`pieces`, of all the features."""
+        return np.pad(self.pieces, ((0, 0), (0, 0), (0, 2)))
+
     def place(self, x: Array) -> Array:
         return (x - self.knots[0]) / (self.knots[-1] - self.knots[0])
 
@@ -64,16 +73,16 @@ class Spline:
         """`out` is (rows, size). A missing value has no bend."""
         place = self.place(x)
         knots = self.place(self.knots)
-        inside = np.nan_to_num(place).clip(0, 1)
-        interval = np.searchsorted(knots[1:-1], inside, "right")
-        gap = inside - knots[interval]
         if out.size > SMALL and is_jit_enabled():
             from linbayes.linalg.kernels import cubic_pieces
 
-            cubic_pieces(self.pieces, interval, gap, out)
-        else:
-            out[:, :-2] = np.einsum("np,npb->nb", gap[:, None] ** np.arange(4), self.pieces[interval])
-            out[:, -2:] = 0
+            if cubic_pieces(knots, self.pieces, place, out):
+                return
+        inside = np.nan_to_num(place).clip(0, 1)
+        interval = np.searchsorted(knots[1:-1], inside, "right")
+        gap = inside - knots[interval]
+        out[:, :-2] = np.einsum("np,npb->nb", gap[:, None] ** np.arange(4), self.pieces[interval])
+        out[:, -2:] = 0
         if len(at := np.flatnonzero(place != inside)):
             beyond = (place - inside)[at, None]
             slopes = np.einsum(
@@ -82,6 +91,24 @@ class Spline:
             out[at, :-2] += slopes * _FADING * np.tanh(beyond / _FADING)
             out[at, -2:] = beyond**2 / (abs(beyond) + _FADING) * (beyond * [-1, 1] > 0)
             out[np.isnan(place)] = 0
+
+
+def compact_features(numbers: Array, centre: Array, splines: Sequence[Spline]) -> Features:
+    """Of plain numbers and then one for each spline, all present and within the knots, with a constant."""
+    from linbayes.linalg.piecewise import PiecewiseFeatures
+
+    width = numbers.shape[1] - len(splines)
+    plain = numbers[:, :width] - centre[:width]
+
+    def made() -> Array:
+        parts = [np.empty((len(numbers), spline.size)) for spline in splines]
+        for spline, x, part in zip(splines, numbers.T[width:], parts, strict=True):
+            spline.fill(x, part)
+        return np.hstack([plain, *parts, np.ones((len(numbers), 1))]).T
+
+    places = np.array([spline.place(x) for spline, x in zip(splines, numbers.T[width:], strict=True)])
+    knots = [spline.place(spline.knots) for spline in splines]
+    return PiecewiseFeatures(plain, places, knots, [spline.padded for spline in splines], made)
 
 
 def _bends(knots: Array, curvatures: Array) -> Array:
