@@ -113,6 +113,19 @@ def test_a_stream_keeps_its_first_knots(kind, target):
     assert np.mean(abs(ours.mean(axis=0) - single.mean(axis=0)) / single.std(axis=0)) < 0.25
 
 
+def test_one_row_cannot_place_the_knots():
+    with pytest.raises(lb.InputError, match="first batch fixes"):
+        Linear(formula="s(z)").partial_fit(table()[:1], "y")
+
+
+@pytest.mark.parametrize("prior", ["auto", lb.Normal(10)], ids=str)
+def test_uncorrelated_slopes_have_no_origin_either(prior):
+    rows = table()
+    moved = rows.assign(x=rows.x + 2000)
+    first, second = (Linear(prior, formula="x + (x || id)").fit(each, "y") for each in (rows, moved))
+    assert_allclose(first.predict(rows), second.predict(moved), atol=1e-6)
+
+
 def test_models_of_other_knots_do_not_merge():
     first, second = (Linear(formula="s(z)").fit(table(seed=seed), "y") for seed in (0, 1))
     with pytest.raises(lb.InputError, match="knots"):

@@ -13,7 +13,7 @@ from linbayes.data.census import Census
 from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings
 from linbayes.inference.relative import Fitter, fit_weighted
 from linbayes.terms.arrangement import layout_of
-from linbayes.terms.bases import Bases
+from linbayes.terms.bases import KNOTS, Bases
 from linbayes.terms.encoder import Encoder, plan_of
 
 _KEPT = 1 << 24  # derived cells this few are computed once, not on each pass
@@ -26,7 +26,8 @@ def fit_formula(fitter: Fitter, settings: Settings, batch: Batch | None, earlier
         raise InputError("The earlier rows were fitted with another formula. Fit again, with one formula for all.")
     if settings.formula is None:
         return fit_weighted(fitter, settings, batch, earlier)
-    encoder = _encoder(settings.formula, isinstance(settings.prior, str), batch, earlier)
+    prior = "flat" if settings.prior is None else "named" if isinstance(settings.prior, str) else "normal"
+    encoder = _encoder(settings.formula, prior, batch, earlier)
     has_intercept = settings.fit_intercept and encoder.plan.formula.has_intercept
     settings = replace(settings, fit_intercept=has_intercept, layout=layout_of(encoder))
     if batch is not None:
@@ -34,13 +35,18 @@ def fit_formula(fitter: Fitter, settings: Settings, batch: Batch | None, earlier
     return replace(fit_weighted(fitter, settings, batch, earlier), encoder=encoder)
 
 
-def _encoder(text: str, is_centred: bool, batch: Batch | None, earlier: list[Earlier]) -> Encoder:
+def _encoder(text: str, prior: str, batch: Batch | None, earlier: list[Earlier]) -> Encoder:
     own = [] if batch is None else [batch.survey()]
     table = reduce(add, [*(fit.table * kept for fit, kept in earlier), *own])
     plan = plan_of(text, table.census.schema)
     known = [fit.encoder.bases for fit, _ in earlier if fit.encoder]
     if batch is not None:
-        bases = known[0].grown(plan, batch.blocks) if known else Bases.of(plan, batch.blocks, is_centred)
+        if batch.is_update and not known and batch.census.rows < KNOTS and plan.needs_spread:
+            raise InputError(
+                f"The first batch fixes this formula's knots and centres, so it needs {KNOTS} rows or more that span "
+                f"the numbers' range; got {batch.census.rows}."
+            )
+        bases = known[0].grown(plan, batch.blocks) if known else Bases.of(plan, batch.blocks, prior)
     elif known[0].is_like(known[1]):
         bases = known[0].joined(plan, known[1])
     else:

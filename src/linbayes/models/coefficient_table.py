@@ -43,7 +43,8 @@ def coefficient_table(fit: RegressionFit, level: float, ratio: str | None) -> tu
 def constant_features(fit: RegressionFit) -> Array:
     """Those that a named prior holds at zero, since their columns have not varied."""
     is_named = fit.prior.name not in ("flat", "normal")
-    return np.flatnonzero((fit.design.steps(fit.survey) == 0) & is_named)
+    fixed = fit.design.fixed
+    return fixed[(fit.design.steps(fit.survey)[fixed] == 0) & is_named]
 
 
 def _to_print(columns: Array, mean: Array, categories: list[int]) -> list[int]:

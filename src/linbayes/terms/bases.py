@@ -46,9 +46,9 @@ def _union(parts: tuple[Array, ...]) -> Array:
 
 @record("bases")
 class Bases:
-    """All by label. `is_centred` is for named priors, which are of interactions about their numbers' means."""
+    """All by label."""
 
-    is_centred: bool
+    prior: str  # "named", "normal" or "flat", which says what is centred
     moments: dict[str, Array]  # the mean, sd, least and greatest value of each number that needs them
     polynomials: dict[str, Array]  # Legendre's coefficients of each degree
     splines: dict[str, Spline | None]
@@ -59,8 +59,8 @@ class Bases:
     vocabularies: dict[str, tuple[str, ...]]
 
     @classmethod
-    def of(cls, plan: Plan, blocks: Source, is_centred: bool) -> Bases:
-        bases = cls(is_centred, _moments(plan, blocks), {}, {}, {}, {}, {}, {}, {}).grown(plan, blocks)
+    def of(cls, plan: Plan, blocks: Source, prior: str) -> Bases:
+        bases = cls(prior, _moments(plan, blocks), {}, {}, {}, {}, {}, {}, {}).grown(plan, blocks)
         polynomials, splines = _shapes(plan, blocks, bases.moments)
         by = [smooth.by.label for smooth in plan.formula.smooths if smooth.by and plan.is_category(smooth.by)]
         references = {
@@ -118,7 +118,7 @@ class Bases:
         )
         pairs = zip(*shapes, strict=True)
         is_same = all(np.array_equal(ours[label], theirs.get(label)) for ours, theirs in pairs for label in ours)
-        return is_same and self.curves == other.curves and self.is_centred == other.is_centred
+        return is_same and self.curves == other.curves and self.prior == other.prior
 
     def values(self, plan: Plan, label: str) -> Array | None:
         """The levels of a number that is taken as a category."""

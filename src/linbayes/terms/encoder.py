@@ -120,14 +120,19 @@ class Encoder:
         return self._crossings[key]
 
     def centres(self, monomial: Monomial) -> dict[str, float]:
-        """What is subtracted from its numbers, by label. It changes the prior, but never what the model can fit."""
+        """What is subtracted from its numbers, by label. It changes the prior, but not the lines that can be fitted.
+
+        An explicit prior is of an interaction as it is written, and with none, `(x || g)` is lme4's.
+        """
         means = {power.label: self.moments(power)[0] for power in monomial.numbers if len(monomial.key) > 1}
         if monomial.group is None:
             return {
-                label: means[label] for label in self.plan.reducible(monomial, list(means)) if self.bases.is_centred
+                label: means[label]
+                for label in self.plan.reducible(monomial, list(means))
+                if self.bases.prior == "named"
             }
         intercepts = [each for each in self.plan.varying if not each.numbers and each.categories == monomial.categories]
-        is_centred = any(self.bases.is_centred or each.group == monomial.group for each in intercepts)
+        is_centred = any(self.bases.prior != "flat" or each.group == monomial.group for each in intercepts)
         return means if is_centred and len(means) == 1 else {}
 
     def moments(self, power: Power) -> Array:

@@ -90,6 +90,12 @@ class Plan:
         """The same for the categorical ones. A fixed term's has its reference level."""
         return {factor.label: factor for monomial in self.varying + self.fixed for factor in monomial.categories}
 
+    @property
+    def needs_spread(self) -> bool:
+        """Whether a smooth's knots or the unit of a level's slope come from the rows."""
+        has_slopes = any(monomial.categories and monomial.numbers for monomial in self.monomials)
+        return has_slopes or any(not smooth.period for smooth in self.formula.smooths)
+
     def is_category(self, factor: Factor) -> bool:
         expression = factor.expression
         return factor.is_category or (isinstance(expression, Column) and self.kind(expression.name) == "category")
