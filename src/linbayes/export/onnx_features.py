@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
 from linbayes.core.errors import LimitError
 from linbayes.core.typing import Array
-from linbayes.export.onnx_graph import Graph, Value, onnx
-from linbayes.export.onnx_levels import level_codes
+from linbayes.data.schema import UNSEEN
+from linbayes.export.onnx_columns import Columns, side_by_side
+from linbayes.export.onnx_graph import Value, onnx
 from linbayes.linalg.products import pair_index
 from linbayes.solvers.base import Covariance
 from linbayes.solvers.block import BlockCovariance
@@ -21,44 +23,64 @@ from linbayes.terms.group_means import GroupMeans
 _MOST_BYTES = 1 << 30  # a protocol buffer holds 2 GiB
 
 
+@dataclass(frozen=True)
+class Level:
+    """The one feature that each row has of a category."""
+
+    slots: Array  # the feature of each code. They end with those of an unseen and a missing level, as negative codes do
+    codes: Value  # (rows,)
+    feature: Value  # (rows,)
+    multiplier: Value | None  # (rows, 1): the feature's value, unless that is 1
+
+    def scaled(self, values: Value, squared: bool = False) -> Value:
+        if self.multiplier is None:
+            return values
+        return values * (self.multiplier * self.multiplier if squared else self.multiplier)
+
+    def times(self, matrix: Value, squared: bool = False) -> Value:
+        return self.scaled(matrix.take(self.feature, 0), squared)
+
+
 @dataclass
 class Features:
     dense: Value  # (rows, features up to the constant)
     width: int
-    levels: list[Value] = field(default_factory=list)  # for each category, the feature of each row: (rows,)
+    levels: list[Level] = field(default_factory=list)  # one for each category
 
     @classmethod
-    def of(cls, graph: Graph, design: Design) -> Features:
-        schema = design.schema
+    def of(cls, columns: Columns, design: Design) -> Features:
         linear = design.linear
-        types = onnx.TensorProto
         levels = []
-        if schema.names is None and not schema.kinds:
-            numbers = first = graph.input("X", types.DOUBLE, ["rows", schema.width])
-        else:
-            used = sorted([*schema.number_at.tolist(), *schema.category_at])
-            kinds = {at: types.STRING if at in schema.levels else types.DOUBLE for at in used}
-            columns = {at: graph.input(schema.name(at) or f"x{at}", kind, ["rows", 1]) for at, kind in kinds.items()}
-            first = columns[used[0]]
-            if len(schema.number_at):
-                numbers = graph.op("Concat", *(columns[at] for at in schema.number_at), axis=1)
-            for at, slots in zip(schema.category_at, design.slots(is_new=True), strict=True):
-                codes = level_codes(columns[at].op("Squeeze", [1]), schema.levels[at])
-                # The slots end with those of an unseen and a missing level, where the two negative codes point.
-                levels.append(graph.op("Gather", (slots + design.constant + 1).astype(np.int64), codes))
-        parts = [graph.op("Expand", 1.0, graph.op("Concat", first.op("Shape", end=1), [1], axis=0))]
-        if len(schema.number_at):
-            gaps = graph.op("Not", numbers.op("Equal", numbers))
-            indicators = [gaps.take(linear.indicated, 1).op("Cast", to=types.DOUBLE)] if len(linear.indicated) else []
-            parts = [gaps.op("Where", linear.fill, numbers) - linear.centre, *indicators, *parts]
-        means = [_group_means(design, term, at, parts, levels) for term, at in design.placed_means]
-        return cls(graph.op("Concat", *parts[:-1], *means, parts[-1], axis=1), design.constant + 1, levels)
+        for slots, codes, multiplier in zip(design.slots(is_new=True), columns.codes, columns.multipliers, strict=True):
+            features = (slots + design.constant + 1).astype(np.int64)
+            levels.append(Level(features, codes, codes.graph.op("Gather", features, codes), multiplier))
+        parts = []
+        if (numbers := columns.numbers) is not None:
+            parts.append(numbers.filled(linear.fill) - linear.centre)
+            if len(linear.indicated):
+                parts.append(numbers.take(linear.indicated, 1).is_nan().op("Cast", to=onnx.TensorProto.DOUBLE))
+        means = [_group_means(design, term, at, [*parts, columns.ones], levels) for term, at in design.placed_means]
+        return cls(side_by_side([*parts, *means, columns.ones]), design.constant + 1, levels)
 
     def times(self, matrix: Array, squared: bool = False) -> Value:
         _check_size(matrix.size)
         product = (self.dense * self.dense if squared else self.dense) @ matrix[: self.width]
         whole = self.dense.graph.op("Identity", matrix) if self.levels else None
-        return sum((whole.take(level, 0) for level in self.levels if whole), product)
+        return sum((level.times(whole, squared) for level in self.levels if whole), product)
+
+    def of_unseen(self, design: Design, covariance: Array) -> Value:
+        """The variance that unseen levels add: (rows, 1). `covariance` has a row for each category."""
+        values = []
+        for term, level in zip(design.categories, self.levels, strict=True):
+            if term.role.kind == "group":  # a missing level is a new one, unless training had such cells
+                is_unseen = level.feature.op("GreaterOrEqual", design.size)
+            else:
+                is_unseen = level.codes.op("Equal", UNSEEN)
+            values.append(level.scaled(is_unseen.new_axis(1).op("Cast", to=onnx.TensorProto.DOUBLE)))
+        if not values:
+            return self.times(np.zeros((self.width, 1)))
+        unseen = side_by_side(values)
+        return (unseen @ covariance * unseen).sum(1).new_axis(1)
 
     def joint(self, covariance: Covariance) -> Value:
         """(rows, dimension, dimension)."""
@@ -72,18 +94,20 @@ class Features:
         halves = self.times(covariance.by_pair.transpose(1, 2, 0).reshape(size, -1)).op("Reshape", [-1, size, pairs])
         forms = (halves.take(np.arange(self.width), 1) * self.dense.new_axis(2)).sum(1)
         for level in self.levels:
-            forms += halves.op("GatherND", level.new_axis(1), batch_dims=1)
+            forms += level.scaled(halves.op("GatherND", level.feature.new_axis(1), batch_dims=1))
         return forms.take(pair_index(covariance.dimension), 1)
 
     def independent(self, covariance: Covariance) -> Value:
         """The variances of independent logits: (rows, classes or 1)."""
         if isinstance(covariance, BlockCovariance):
             _check_size(covariance.size * covariance.core.size)
-            covariance = covariance.as_low_rank()
+            return sum(self._within_levels(covariance), self.independent(covariance.as_low_rank()))
         if isinstance(covariance, LowRankCovariance):
             return self._narrowed(covariance).independent(covariance.core) + self.independent(covariance.rest)
-        if not isinstance(covariance, IndependentCovariance):
-            return self.joint(covariance).sum(2)
+        if isinstance(covariance, DenseCovariance):  # by the factor, whose squares cannot cancel
+            white = self.times(covariance.factor)
+            return (white * white).sum(1).new_axis(1)
+        assert isinstance(covariance, IndependentCovariance)
         variances = self.times(covariance.variance.T, squared=True)
         if covariance.axes is not None:
             classes, count, size = covariance.axes.shape
@@ -91,20 +115,33 @@ class Features:
             variances -= (along * along).sum(2)
         return variances.op("Max", 0.0)
 
+    def _within_levels(self, covariance: BlockCovariance) -> list[Value]:
+        """What `as_low_rank` leaves out: twice the covariance, given the core, of each pair of a level's effects."""
+        if covariance.root is None:
+            return []
+        place = np.cumsum(covariance.is_level) - 1
+        effects = [level for level in self.levels if covariance.is_level[level.slots[0]]]
+        parts = []
+        for first, second in combinations(effects, 2):  # they are of one factor, so they have the same codes
+            by_code = covariance.root[place[first.slots]].multiply(covariance.root[place[second.slots]]).sum(axis=1)
+            part = self.dense.graph.op("Gather", 2 * by_code[:, None], first.codes)
+            parts.append(first.scaled(second.scaled(part)))
+        return parts
+
     def _narrowed(self, covariance: LowRankCovariance) -> Features:
         return Features(self.times(covariance.loadings.T), len(covariance.loadings))
 
 
-def _group_means(design: Design, term: GroupMeans, at: slice, dense: list[Value], levels: list[Value]) -> Value:
+def _group_means(design: Design, term: GroupMeans, at: slice, dense: list[Value], levels: list[Level]) -> Value:
     """A known level's own, or else their guess from the row. `dense` holds the linear features and the constant."""
     graph = dense[0].graph
     guesses = design.guesses[at.start - design.linear.size : at.stop - design.linear.size]
-    guessed = graph.op("Concat", *dense, axis=1) @ guesses[:, np.r_[: design.linear.size, design.constant]].T
+    guessed = side_by_side(dense) @ guesses[:, np.r_[: design.linear.size, design.constant]].T
     by_feature = graph.op("Identity", np.ascontiguousarray(guesses.T))
-    guessed = sum((by_feature.take(level, 0) for level in levels), guessed)
+    guessed = sum((level.times(by_feature) for level in levels), guessed)
     known = np.zeros((guesses.shape[1], term.size))
     known[design.levels_of[term.column]] = term.by_level.T
-    level = levels[design.schema.category_at.index(term.column)]
+    level = levels[design.schema.category_at.index(term.column)].feature
     return level.new_axis(1).op("Less", np.array(design.size)).op("Where", graph.op("Gather", known, level), guessed)
 
 

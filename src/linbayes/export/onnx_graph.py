@@ -78,6 +78,13 @@ class Value:
     def new_axis(self, axis: int) -> Value:
         return self.op("Unsqueeze", [axis])
 
+    def is_nan(self) -> Value:
+        return self.op("Equal", self).op("Not")
+
+    def filled(self, fill: Operand) -> Value:
+        """With that in place of NaN."""
+        return self.op("Equal", self).op("Where", self, fill)
+
     def nonzero(self) -> Value:
         """The positions at which a vector is true."""
         return self.op("NonZero").op("Squeeze", [0])

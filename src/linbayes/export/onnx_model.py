@@ -12,6 +12,8 @@ import numpy as np
 
 from linbayes.core.errors import InputError
 from linbayes.export import onnx_averages
+from linbayes.export.onnx_columns import Columns
+from linbayes.export.onnx_encoder import derived_columns
 from linbayes.export.onnx_features import Features
 from linbayes.export.onnx_graph import Graph, Shape, Value
 from linbayes.inference import cloud
@@ -29,33 +31,37 @@ def to_onnx(model: object) -> ModelProto:
 
     A model of numbers fitted on an array takes `X`, float64 (rows, columns). Any other takes one (rows, 1) input
     a column: float64 with NaN for missing (dates as days since 1970), or text with "" for missing.
+    With a formula, those are the columns that it uses, and `text(...)` is refused.
     A classifier gives `probabilities`, `score` and `score_sd`; a linear regression, `mean` and `sd`.
     """
     if not isinstance(model, BayesianLogisticRegression | BayesianLinearRegression):
         raise InputError(f"Only logistic and linear regression export to ONNX; got {type(model).__name__}.")
-    if model.state_.encoder is not None:
-        raise InputError("A model with a formula cannot be exported to ONNX. Make its columns yourself, and fit those.")
+    encoder = model.state_.encoder
     predictor = model.state_.predictor
+    design = predictor.design
     basis = predictor.basis
     graph = Graph()
-    features = Features.of(graph, predictor.design)
+    columns = Columns.of_table(graph, design.schema) if encoder is None else derived_columns(graph, encoder)
+    features = Features.of(columns, design)
     mean = features.times(predictor.coef.T)
-    unseen = np.zeros((predictor.coef.shape[1], 1))
-    unseen[predictor.design.size :: 2, 0] = predictor.unseen_variances
+    if columns.offset is not None:
+        mean += columns.offset
+    unseen = features.of_unseen(design, predictor.unseen_covariance)
     if predictor.covariance.is_independent:
-        spread = features.independent(predictor.covariance) + features.times(unseen)
+        spread = features.independent(predictor.covariance) + unseen
         centring = (basis @ basis.T) ** 2
         variance = ((spread + np.zeros(len(basis))) @ centring).op("Max", 0.0)
     else:
-        spread = features.joint(predictor.covariance) + features.times(unseen).new_axis(2) * np.eye(predictor.dimension)
+        spread = features.joint(predictor.covariance) + unseen.new_axis(2) * np.eye(predictor.dimension)
         variance = ((spread @ basis.T) * basis.T).sum(1).op("Max", 0.0)
+    checked = columns.unless_refused
     if noise := predictor.posterior.noise:
-        sd = (variance.sum(1) + noise.variance).op("Sqrt")
-        return graph.model({"mean": (mean.sum(1), ["rows"]), "sd": (sd, ["rows"])}, {})
+        sd = (variance + noise.variance).op("Sqrt")
+        return graph.model({"mean": (checked(mean).sum(1), ["rows"]), "sd": (checked(sd).sum(1), ["rows"])}, {})
     outputs: dict[str, tuple[Value, Shape]] = {
-        "probabilities": (_probabilities(predictor, features, mean, spread), ["rows", len(model.classes_)]),
-        "score": (mean @ basis.T, ["rows", len(basis)]),
-        "score_sd": (variance.op("Sqrt"), ["rows", len(basis)]),
+        "probabilities": (checked(_probabilities(predictor, features, mean, spread)), ["rows", len(model.classes_)]),
+        "score": (checked(mean @ basis.T), ["rows", len(basis)]),
+        "score_sd": (checked(variance.op("Sqrt")), ["rows", len(basis)]),
     }
     return graph.model(outputs, {"classes": json.dumps(model.classes_.tolist(), default=str)})
 

@@ -117,6 +117,11 @@ class Encoder:
             )
         return self._crossings[key]
 
+    def margin_size(self, smooth: Smooth, label: str) -> int:
+        """In a smooth of two columns, how many of one's features meet the other's: its line and its smoothest bends."""
+        spline = self.bases.splines[spline_key(smooth, label)]
+        return 1 + (min(spline.size - 2, _TENSOR_BENDS) if spline else 0)
+
     def centres(self, monomial: Monomial) -> dict[str, float]:
         """What is subtracted from its numbers, by label. It changes the prior, but never what the model can fit."""
         means = {power.label: self.moments(power)[0] for power in monomial.numbers if len(monomial.key) > 1}

@@ -54,6 +54,11 @@ class Spline:
         return cls(low + (high - low) * knots, np.ascontiguousarray(pieces))
 
     @property
+    def fading(self) -> float:
+        """How far beyond the range a bend goes on, in ranges."""
+        return _FADING
+
+    @property
     def size(self) -> int:
         return len(self.knots)
 
