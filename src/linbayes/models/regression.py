@@ -73,6 +73,11 @@ class Regression(Estimator[RegressionFit]):
         return [names[at] for at in owner[fit.design.column_of[fit.contrasts.order[:-1]]]]
 
     @property
+    def terms_(self) -> list[str]:
+        """The formula's terms, or without one the columns: the names that `explain` gives."""
+        return list(self.state_.design.owners[0])
+
+    @property
     def references_(self) -> dict[str, str]:
         """For each category whose coefficients are differences from one level, that level's name, by column."""
         return wording.references(self.state_)
@@ -175,11 +180,15 @@ class Regression(Estimator[RegressionFit]):
         return SummaryTable(title, facts, *coefficient_table(fit, level, self._ratio))
 
     def rare_terms(self, rows: int) -> set[str]:
-        """The names of the coefficients of levels that training had in fewer rows than that."""
+        """The names of the coefficients of levels and cells that training had in fewer rows than that.
+
+        A regression does not count its words, so all of them are included.
+        """
         design = self.state_.design
         census = self.state_.survey.census
         least = rows * max(census.weight / census.rows, 1)
-        return {
+        words = {name for term in design.words for name in term.names(design.schema)}
+        return words | {
             design.names[levels.start + level]
             for term, levels in zip(design.categories, design.levels, strict=True)
             for level in np.flatnonzero(census.levels[term.column][:-1] < least)

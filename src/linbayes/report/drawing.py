@@ -53,6 +53,10 @@ def effects(ax: Axes, found: Sequence[Effect], axis: str) -> Axes:
     ax.scatter([effect.estimate for effect in found], rows, c=colours or None, zorder=3)
     classes = ["" if effect.of_class is None else f" → {literal(effect.of_class, 20)}" for effect in found]
     terms = [literal(effect.term) + f" vs {literal(effect.against, 24)}" * bool(effect.against) for effect in found]
+    terms = [
+        term + f" ({literal(effect.condition)})" * bool(effect.condition)
+        for term, effect in zip(terms, found, strict=True)
+    ]
     ax.set_yticks(rows, [term + suffix for term, suffix in zip(terms, classes, strict=True)])
     ax.set(xlabel=axis, ylim=(len(found) - 0.4, -0.6))
     ax.locator_params("x", nbins=5)

@@ -9,6 +9,7 @@ import polars as pl
 
 from linbayes.core.errors import InputError
 from linbayes.core.typing import Data
+from linbayes.report.formula_terms import conditions
 
 _PART = pl.col("contribution")
 
@@ -25,6 +26,7 @@ class Effect:
     lower: float
     upper: float
     against: str = ""  # for a level: its reference level, or what stands for it
+    condition: str = ""  # for a part of an interaction
 
 
 def strongest_effects(
@@ -32,7 +34,7 @@ def strongest_effects(
 ) -> list[Effect]:
     """Those whose intervals lie furthest from zero, per typical step in the column or else per unit.
 
-    A group's levels come after all the others.
+    A category's levels, where it is a group, and a text's words come after all the others.
     """
     if not hasattr(model, "coef_interval"):
         raise InputError(f"{type(model).__name__} has no intervals for coefficients. Use a regression.")
@@ -40,22 +42,26 @@ def strongest_effects(
     estimate, lower, upper = map(np.atleast_2d, (model.coef_, *model.coef_interval(level)))
     clearance = np.maximum(lower, -upper).clip(0) * scale
     columns = model.coef_columns_
-    is_of_group = np.tile(np.isin(columns, model.groups_), len(estimate))
+    design = model.state_.design
+    texts = [design.schema.name(term.column) for term in design.words]
+    is_of_group = np.tile(np.isin(columns, [*model.groups_, *texts]), len(estimate))
+    held = conditions(model)
     order = np.lexsort((-abs(estimate * scale).ravel(), -clearance.ravel(), is_of_group))
     is_shown = (scale > 0) & [name not in hidden for name in names]  # a constant column has no step
+    is_shown &= [condition is not None for condition in held]
     order = order[np.tile(is_shown, len(estimate))[order]][:most]
     classes = model.classes_.tolist() if len(estimate) > 1 else [None]
     steps = np.array([float(f"{step:.2g}") for step in scale]) if scaled else np.ones_like(scale)
-    kinds = {name: model.schema_.kind(at) for at, name in enumerate(model.schema_.column_names)}
+    kinds = {design.schema.name(at): "number" for at in design.schema.number_at}
+    kinds |= {model.schema_.name(at): kind for at, kind in model.schema_.kinds.items() if kind == "date"}
     against = _baselines(model, hidden)
     changes = np.stack([estimate, lower, upper], axis=-1) * steps[:, None]
     effects = []
     for k, j in zip(*np.unravel_index(order, estimate.shape), strict=True):
         mean, low, high = changes[k, j].tolist()
         kind = kinds.get(names[j], "level")
-        effects.append(
-            Effect(names[j], kind, classes[k], float(steps[j]), mean, low, high, against.get(columns[j], ""))
-        )
+        baseline = against.get(columns[j], "")
+        effects.append(Effect(names[j], kind, classes[k], float(steps[j]), mean, low, high, baseline, held[j] or ""))
     return effects
 
 
@@ -76,7 +82,7 @@ def influences(model: Any, rows: Data, most: int) -> dict[str, float]:
 
 
 def main_reasons(model: Any, X: Data, predicted: pl.Series, count: int) -> pl.DataFrame:
-    """For each row, the columns that move its prediction most, and how far for or against it."""
+    """For each row, the columns or terms that move its prediction most, and how far for or against it."""
     parts = _contributions(model, X)
     if "class" in parts.columns:
         parts = parts.filter(parts["class"] == predicted.gather(parts["row"]))
@@ -85,14 +91,18 @@ def main_reasons(model: Any, X: Data, predicted: pl.Series, count: int) -> pl.Da
         parts = parts.with_columns(_PART * (2 * is_second.cast(pl.Int8) - 1))
     ranked = parts.with_columns(rank=_PART.abs().rank("ordinal", descending=True).over("row"))
     reasons = pl.DataFrame({"row": np.arange(len(predicted))}).cast(parts["row"].dtype)
-    for rank in range(1, min(count, model.n_features_in_) + 1):
+    for rank in range(1, min(count, len(_term_names(model))) + 1):
         names = {"column": f"reason_{rank}", "contribution": f"effect_{rank}"}
         found = ranked.filter(rank=rank).select("row", *names).rename(names)
         reasons = reasons.join(found, on="row", how="left", maintain_order="left")
     return reasons.drop("row")
 
 
+def _term_names(model: Any) -> list[str]:
+    return getattr(model, "terms_", model.schema_.column_names)
+
+
 def _contributions(model: Any, X: Data) -> pl.DataFrame:
     """`explain` without the baseline, and with each class against the average class."""
-    parts = model.explain(X).filter(pl.col("column").is_in(model.schema_.column_names))
+    parts = model.explain(X).filter(pl.col("column").is_in(_term_names(model)))
     return parts.with_columns(_PART - _PART.mean().over("row", "column")) if "class" in parts.columns else parts

@@ -29,8 +29,9 @@ from linbayes.report.companions import Companions
 from linbayes.report.effects import influences, strongest_effects
 from linbayes.report.evaluation import SCORE_NAMES, Evaluation
 from linbayes.report.forecasts import ClassForecast, QuantityForecast, forecast
+from linbayes.report.formula_terms import column_kinds, encoder_of, entangled
 from linbayes.report.overview import Overview, describe, giveaways, short
-from linbayes.report.privacy import LEAST_ROWS, hidden_parameters, hidden_terms
+from linbayes.report.privacy import LEAST_ROWS, hidden_parameters, hidden_terms, public_facts
 from linbayes.report.provenance import was_fitted_on
 from linbayes.report.rows import (
     concatenated,
@@ -41,9 +42,11 @@ from linbayes.report.rows import (
     take,
     target_of,
 )
+from linbayes.report.term_panels import PANEL_HEIGHT, TermFigure
 from linbayes.report.weights import rows_text
 
 MOST_EFFECTS = 20
+MOST_PANELS = 12
 MOST_COLUMNS = 200
 TYPICAL_ROWS = 300  # in which a generative model's columns are weighed up
 _STYLE = {
@@ -153,15 +156,31 @@ def _influences(model: Any, rows: Data, sample: pl.DataFrame | None) -> dict[str
     sizes = influences(model, rows, MOST_EFFECTS)
     chart = _figure(drawing.bars, sizes, "typical pull on the log odds", height=_height(sizes))
     parameters = _parameters(model, sample)._repr_html_()  # which escapes its cells
-    return {"influences": sizes, "chart": chart, "parameters": parameters}
+    return {"influences": sizes, "chart": chart, "parameters": parameters, "facts": model.summary().facts}
 
 
 def _effects(model: Any, sample: pl.DataFrame | None, target: str, level: float) -> dict[str, Any]:
     groups = set(model.groups_)  # whose levels are deviations, and have no odds ratios
     of_groups = {name for name, column in zip(model.coef_names_, model.coef_columns_, strict=True) if column in groups}
-    found = strongest_effects(model, level, MOST_EFFECTS, hidden=hidden_terms(model, sample) | of_groups)
+    hidden = hidden_terms(model, sample)
+    in_panels = entangled(model)
+    found = strongest_effects(model, level, MOST_EFFECTS, hidden=hidden | of_groups | in_panels)
     chart = _figure(drawing.effects, found, f"change in {drawing.score_name(model, target)}", height=_height(found))
-    return {"effects": found, "chart": chart, "effect_count": np.size(model.coef_)}
+    count = len(np.atleast_2d(model.coef_)) * (len(model.coef_names_) - len(in_panels))
+    content = {"effects": found, "chart": chart, "effect_count": count, "facts": public_facts(model, hidden)}
+    return content | _terms(model, level, hidden)
+
+
+def _terms(model: Any, level: float, hidden: set[str]) -> dict[str, Any]:
+    if encoder_of(model) is None:
+        return {}
+    terms = TermFigure.of(model, level, MOST_PANELS, hidden)
+    if not terms.panels:
+        return {"has_formula": True}
+    image = _image(lambda figure: terms.draw(figure, 2), 0.8 + PANEL_HEIGHT * terms.shape(2)[0])
+    kinds: set[str] = {panel.curve.kind for panel in terms.panels}
+    kinds |= {"interaction" for panel in terms.panels if any(panel.curve.series)}
+    return {"has_formula": True, "terms": terms, "terms_chart": image, "panel_kinds": kinds}
 
 
 def _columns(
@@ -169,27 +188,36 @@ def _columns(
 ) -> dict[str, Any]:
     schema = model.schema_
     names = [schema.name(at) for at in range(min(schema.width, MOST_COLUMNS))]
+    kinds = column_kinds(model)
     used = [
-        {"name": name, "kind": schema.kind(at), "levels": len(schema.levels.get(at, ()))}
+        {"name": name, "kind": kinds.get(name, schema.kind(at)), "levels": len(schema.levels.get(at, ()))}
         for at, name in enumerate(names)
     ]
-    content = {"columns": used, "column_count": schema.width}
+    content: dict[str, Any] = {"columns": used, "column_count": schema.width}
+    content["used_count"] = schema.width - list(kinds.values()).count("unused")
     if overview is None or sample is None or schema.names is None:
         return content
     *features, at_target = positions([*schema.names, target], sample.columns, loosely=True)[:-1].tolist()
     for column, at in zip(used, features, strict=False):
-        column |= {"values_seen": describe(sample[:, at], LEAST_ROWS), "missing": overview.missing[sample.columns[at]]}
+        is_code = column["kind"] in ("category", "group", "unused") and sample[:, at].dtype.is_numeric()
+        values = sample[:, at].cast(pl.String) if is_code else sample[:, at]  # or its range would name two levels
+        column |= {"values_seen": describe(values, LEAST_ROWS), "missing": overview.missing[sample.columns[at]]}
     at_companions = find_columns(list(companions.names.values()), sample.columns)
     others = [sample.columns[at] for at in sorted(set(range(sample.width)) - {*features, at_target, *at_companions})][
         :MOST_COLUMNS
     ]
     roles = overview.roles([name for at, name in enumerate(sample.columns) if at != at_target])
     unused = {name: roles.get(name, "") for name in others}
+    features = [at for at, name in zip(features, schema.names, strict=True) if kinds.get(name) != "unused"]
     leaks = [] if at_target < 0 else giveaways(sample[:, features], sample[:, at_target], schema.classes is not None)
     return content | {"unused": unused, "giveaways": leaks, "rows_given": overview.rows}
 
 
 def _figure(draw: Callable[..., Any], *arguments: Any, height: float = 4.2) -> str:
+    return _image(lambda figure: draw(figure.subplots(), *arguments), height)
+
+
+def _image(draw: Callable[[Any], Any], height: float) -> str:
     """An SVG image as a data address. A browser runs nothing inside an image."""
     import matplotlib.style
     from matplotlib.figure import Figure
@@ -198,7 +226,7 @@ def _figure(draw: Callable[..., Any], *arguments: Any, height: float = 4.2) -> s
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=(7.4, height), layout="constrained")
-        draw(figure.subplots(), *arguments)
+        draw(figure)
         figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 

@@ -1,10 +1,12 @@
-"""`lb.plot`: each function draws on `ax`, or on a new figure, and returns the matplotlib Axes.
+"""`lb.plot`: each function draws on `ax`, or on a new figure, and returns the matplotlib Axes. `terms` has
+several, so it returns the Figure.
 
 `y` is the true values or their column's name, and defaults to the column that the model was fitted to.
 `sample_weight`, `relative_weight` and `offset` are those of `lb.evaluate`. A dot's area shows its row's weight.
 """
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -21,8 +23,10 @@ from linbayes.report.drawing import Axes, literal
 from linbayes.report.effects import strongest_effects
 from linbayes.report.folds import Folds
 from linbayes.report.forecasts import classifies, forecast
+from linbayes.report.formula_terms import encoder_of
 from linbayes.report.rows import target_of
 from linbayes.report.sections import Section
+from linbayes.report.term_panels import PANEL_HEIGHT, PANEL_WIDTH, TermFigure
 
 __all__ = [
     "calibration",
@@ -32,15 +36,52 @@ __all__ = [
     "learning_curve",
     "loss_by_threshold",
     "prediction_band",
+    "terms",
 ]
 
 
 def coefficients(model: Any, level: float = 0.95, *, most: int = 20, scaled: bool = True, ax: Axes = None) -> Axes:
     """The `most` clearest coefficients and their intervals, per typical step in each column or per unit."""
     found = strongest_effects(model, level, most, scaled)
+    if not found and most > 0 and encoder_of(model):
+        raise InputError("No coefficient of this formula can be read on its own. Use lb.plot.terms.")
     score = drawing.score_name(model, model.schema_.target or "y")
     step = "typical step" if scaled else "unit"
     return drawing.effects(_axes(ax), found, f"change in {score} per {step}, with {100 * level:g}% intervals")
+
+
+def terms(model: Any, level: float = 0.95, *, most: int = 12, figure: Any = None) -> Any:
+    """What each term of a regression adds to its linear predictor, with pointwise intervals.
+
+    Terms of the same columns share a panel, such as `x + s(x)` or `a * x`. Curves are centred, levels are measured from
+    their reference, and a group's from its average. Other columns stay at their means or references.
+
+    Parameters
+    ----------
+    model : a fitted regression, with or without a formula
+    level : float
+        Of the intervals.
+    most : int
+        The greatest number of panels. The clearest terms are kept.
+    figure : matplotlib Figure or SubFigure, optional
+        An empty one to draw on.
+
+    Returns
+    -------
+    matplotlib Figure
+    """
+    if not hasattr(model, "coef_interval"):
+        raise InputError(f"{type(model).__name__} has no terms with intervals. Use a regression.")
+    if not isinstance(most, Integral) or most < 1:
+        raise InputError(f"most must be a whole number above 0; got {most!r}.")
+    found = TermFigure.of(model, level, most)
+    if not found.panels:
+        raise InputError("This model has only an intercept, so there is no term to draw.")
+    if figure is None:
+        rows, columns = found.shape(3)
+        size = (0.4 + PANEL_WIDTH * columns, 0.8 + PANEL_HEIGHT * rows)
+        figure = require("matplotlib.pyplot", "plot").figure(figsize=size, layout="constrained")
+    return found.draw(figure, 3)
 
 
 def calibration(

@@ -24,7 +24,7 @@ def was_fitted_on(model: Any, X: Data, y: Data, companions: Companions, found: F
     if found.labelled_rows != (fit.survey.census.rows if is_regression else fit.rows - fit.unlabelled):
         return False
     weight = _training_weight(model, X, companions, found)
-    return _has_sums(model, fit.survey, X, y, weight, companions) if is_regression else _fits_alike(model, X, y, weight)
+    return _has_sums(model, fit.table, X, y, weight, companions) if is_regression else _fits_alike(model, X, y, weight)
 
 
 def _training_weight(model: Any, X: Data, companions: Companions, found: Forecast) -> Data:
@@ -71,6 +71,6 @@ def _sums(survey: Survey, extremes_only: bool) -> Array:
     moments = [part for part in (survey.columns, survey.target) if part is not None]
     sums = [end for part in moments for end in (part.low, part.high)]
     if not extremes_only:
-        counts = [*survey.census.levels.values(), survey.census.classes]
+        counts = [*(each for _, each in sorted(survey.census.levels.items())), survey.census.classes]
         sums += [part.squares for part in moments] + [part for part in counts if part is not None]
     return np.concatenate(sums)

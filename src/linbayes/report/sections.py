@@ -17,6 +17,7 @@ from linbayes.data.schema import positions
 from linbayes.data.targets import read_labels, read_quantities
 from linbayes.report.companions import Companions, at_offset
 from linbayes.report.forecasts import predicts_counts
+from linbayes.report.formula_terms import column_kinds, encoder_of
 from linbayes.report.overview import is_ordered, with_nulls
 from linbayes.report.rows import as_table, concatenated, has_column, take
 
@@ -30,6 +31,7 @@ class Section:
     dimensions: int | None  # of the array that the model takes, or None for a table
     weight: Array
     offset: Array | None
+    margin: float  # beyond the rows' range, as a share of it
 
     @classmethod
     def of(
@@ -51,7 +53,11 @@ class Section:
             weight = weight[rows]
             truth = None if truth is None else take(truth, rows)
             offset = None if offset is None else offset[rows]
-        return cls(table, _varying(table, columns, count), truth, target or "y", dimensions, weight, offset)
+        names = _varying(
+            table if columns is not None else table.drop(column_kinds(model), strict=False), columns, count
+        )
+        margin = 0 if encoder_of(model) else 0.05  # a transform may have no value out there
+        return cls(table, names, truth, target or "y", dimensions, weight, offset, margin)
 
     @property
     def values(self) -> list[Array]:
@@ -83,7 +89,10 @@ class Section:
 
     def ranges(self, points: int) -> list[Array]:
         ends = [(np.nanmin(values), np.nanmax(values)) for values in self.values]
-        return [np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), points) for low, high in ends]
+        return [
+            np.linspace(low - self.margin * (high - low), high + self.margin * (high - low), points)
+            for low, high in ends
+        ]
 
     def rows_at(self, *coordinates: Array) -> Data:
         typical = pl.DataFrame([_typical(column, self.weight) for column in self.table])
