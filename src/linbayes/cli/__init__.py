@@ -85,7 +85,11 @@ def _collect_garbage_seldom() -> None:
 
 
 def _fail(message: str, code: int) -> int:
-    print("linbayes: error:", printable(" ".join(message.split())), file=sys.stderr)
+    """One line, and then any excerpt of a formula with the mark beneath it."""
+    lines = message.split("\n")
+    excerpt = lines[-2:] if len(lines) > 2 and lines[-1].strip() == "^" else []
+    words = " ".join(lines[: len(lines) - len(excerpt)]).split()
+    print(*map(printable, [" ".join(["linbayes: error:", *words]), *excerpt]), sep="\n", file=sys.stderr)
     return code
 
 

@@ -21,7 +21,8 @@ def fit(
     data: DataPath,
     /,
     *,
-    target: str,
+    target: str | None = None,
+    formula: str | None = None,
     model: ModelName = "auto",
     out: str | None = None,
     prior: str | None = None,
@@ -42,11 +43,14 @@ def fit(
         linbayes fit reviews.csv --target label --model naive-bayes --kind body=text
         linbayes fit 'sales/*.parquet' --target amount --drop note --out sales.lbm
         linbayes fit policies.csv --target claims --offset log_years --weights policies
+        linbayes fit trial.csv --formula 'relapse ~ arm * sex + s(age) + (1 | hospital)'
 
     Parameters
     ----------
     target
         The column to predict.
+    formula
+        The terms of a regression, such as 'x + s(z) + (1 | g)'. 'y ~ terms' names the target too.
     model
         auto is poisson with --offset, linear for a quantity, naive-bayes for free text, and otherwise logistic.
     out
@@ -63,12 +67,18 @@ def fit(
         The folds of the cross-validated score; 0 skips it.
     """
     from linbayes.cli.files import check_output
+    from linbayes.cli.formulas import target_and_terms
     from linbayes.cli.learning import learn
-    from linbayes.cli.task import OF_QUANTITIES, Task
+    from linbayes.cli.task import OF_QUANTITIES, Task, check_takes_formula
+    from linbayes.report.formula_terms import column_kinds
     from linbayes.report.overview import giveaways
 
     check_output(out, data)
+    target, formulas = target_and_terms(target, [] if formula is None else [formula])
+    if formulas:
+        check_takes_formula(model)
     task = Task.of(data, target, columns, weighing, reading)
+    task = task.with_formula(*formulas) if formulas else task
     name, reason = task.suited_model() if model == "auto" else (model, "")
     given = {"calibrate": calibrate, "unlabelled": unlabelled, "forgetting": forgetting}
     settings = {option: value for option, value in given.items() if value is not None}
@@ -76,11 +86,14 @@ def fit(
     features, sample = task.features(name), task.overview.sample
     skipped = learn(estimator, task.data, task.overview, task.target, features, task.companions)
     summary, read = estimator.summary(), _columns(task, estimator)
+    kinds = column_kinds(estimator)
+    features = [column for column in features if kinds.get(column) != "unused"]
     result = {
         "model": name,
         "rows": task.overview.rows - skipped,
         "skipped_rows": skipped,
         "target": task.target,
+        **({} if task.formula is None else {"formula": task.formula}),
         **task.companions.names,
         "classes": getattr(estimator, "classes_", None),
         "features": features,
@@ -160,10 +173,12 @@ def _score_note(validation: dict[str, Any] | None, rows: int, task: "Task") -> S
 
 
 def _columns(task: "Task", estimator: Any) -> SummaryTable:
+    from linbayes.report.formula_terms import column_kinds
     from linbayes.report.overview import describe
 
     schema, sample = estimator.schema_, task.overview.sample
     kinds = {column: schema.kind(at) for at, column in enumerate(schema.names)}
+    kinds |= {name: "left out" if kind == "unused" else kind for name, kind in column_kinds(estimator).items()}
     kinds |= getattr(estimator, "feature_kinds_", {}) | {task.target: "target"}
     kinds |= {name: label for label, name in task.companions.facts.items()}
     table: dict[str, Any] = {

@@ -43,7 +43,7 @@ def predict(
     level
         The level of the intervals: 0.95 for a quantity unless given, and none for probabilities.
     reasons
-        Add this many of the columns that move each prediction most, with their effects.
+        Add this many of the columns, or a formula's terms, that move each prediction most, with their effects.
     novelty
         Add how unusual each row is, from 0 to 1 (naive-bayes, lda and qda).
     """

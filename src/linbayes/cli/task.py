@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import linbayes as lb
@@ -14,6 +14,8 @@ from linbayes.core.errors import listed
 from linbayes.core.typing import Data
 from linbayes.data.reading import find_columns
 from linbayes.data.roles import FREE_TEXT, IDENTIFIER
+from linbayes.formula.parser import parse
+from linbayes.formula.tree import Formula
 from linbayes.io.options import ReadOptions
 from linbayes.report.companions import FLAGS, Companions
 from linbayes.report.folds import Folds
@@ -41,6 +43,8 @@ class Task:
     companions: Companions
     kinds: dict[str, str]  # as the user set them, and "text" for prose
     left_out: dict[str, str]  # with the reason
+    dropped: tuple[str, ...] = ()
+    formula: str | None = None  # its right-hand side
 
     @classmethod
     def of(cls, path: str, target: str, columns: Columns, weighing: Weighing, reading: ReadOptions | None) -> Task:
@@ -75,7 +79,23 @@ class Task:
         identifiers = [name for name, role in roles.items() if role == IDENTIFIER and name not in kept]
         reasons = dict.fromkeys(identifiers, "it looks like an identifier (--keep uses it)")
         kinds |= dict.fromkeys(prose, "text")
-        return cls(data, overview, target, companions, kinds, reasons | dict.fromkeys(dropped, AS_ASKED))
+        return cls(
+            data, overview, target, companions, kinds, reasons | dict.fromkeys(dropped, AS_ASKED), tuple(dropped)
+        )
+
+    def with_formula(self, text: str) -> Task:
+        """The columns that it names are used, whatever they look like. Without a dot, no others are."""
+        columns = self.overview.sample.columns
+        formula = parse(text, columns, dot=())
+        self._check_named(formula)
+        kinds = {name: kind for name, kind in self.kinds.items() if kind != "text" or name not in formula.named}
+        left_out = {name: reason for name, reason in self.left_out.items() if name not in formula.named}
+        if not formula.has_dot:
+            offered = [name for name in columns if name not in (self.target, *self.companions.names.values())]
+            read = formula.named or offered[:1]  # a model of an intercept alone still needs a column to count rows by
+            left_out = {name: AS_ASKED for name in offered if name not in read}
+            kinds = {name: kind for name, kind in kinds.items() if name in formula.named}
+        return replace(self, kinds=kinds, left_out=left_out, formula=text)
 
     def suited_model(self) -> tuple[str, str]:
         """The model that `auto` stands for, and why."""
@@ -87,9 +107,14 @@ class Task:
             )
         if self.companions.offset is not None:
             return "poisson", "only it takes --offset"
+        is_count = values.dtype.is_numeric() and is_whole(values.cast(float)) and (values >= 0).all()
+        if is_count and distinct > 2 and self._has_offset_term():
+            return "poisson", f"{self.target} is a count, and the formula has an offset"
         is_few = distinct <= max(2, min(MOST_NUMBERED_CLASSES, self._labelled_rows() / 2))
         if values.dtype.is_numeric() and not (is_few and is_whole(values.cast(float))):
             return "linear", f"{self.target} is a continuous quantity"
+        if self.formula is not None:
+            return "logistic", f"{self.target} has {distinct:,} classes"
         if prose := [name for name, kind in self.kinds.items() if kind == "text" and name not in self.left_out]:
             return "naive-bayes", f"{listed(prose)} holds free text"
         if set(self.kinds.values()) - _PLAIN_KINDS - {"text"}:
@@ -99,7 +124,8 @@ class Task:
     def unused(self, model: str) -> dict[str, str]:
         """The columns that this model will not see, each with the reason."""
         prose = [name for name, kind in self.kinds.items() if kind == "text" and model != "naive-bayes"]
-        return dict.fromkeys(prose, "it is free text, which only naive-bayes reads") | self.left_out
+        reader = "naive-bayes" if self.formula is None else "a text() term"
+        return dict.fromkeys(prose, f"it is free text, which only {reader} reads") | self.left_out
 
     def features(self, model: str) -> list[str]:
         unused = self.unused(model)
@@ -111,6 +137,9 @@ class Task:
 
     def estimator(self, model: str, **settings: Any) -> Any:
         """An unfitted model. `settings` are its parameters."""
+        if self.formula is not None:
+            check_takes_formula(model)
+            settings["formula"] = self.formula
         if model not in OF_QUANTITIES:
             self._check_classes()
         kinds = {name: kind for name, kind in self.kinds.items() if name in self.features(model)}
@@ -141,6 +170,17 @@ class Task:
             return f", sampled from {self.overview.rows:,}"
         return f", counted in a sample of {sampled:,} of the {self.overview.rows:,} lines"
 
+    def _has_offset_term(self) -> bool:
+        return self.formula is not None and bool(parse(self.formula, self.overview.sample.columns, dot=()).offsets)
+
+    def _check_named(self, formula: Formula) -> None:
+        taken = dict.fromkeys(self.dropped, "--drop leaves it out")
+        taken |= {name: f"{FLAGS[role]} makes it no feature" for role, name in self.companions.names.items()}
+        taken[self.target] = "it is the target"
+        for name in formula.named:
+            if name in taken:
+                raise lb.InputError(f"The formula names {name!r}, but {taken[name]}. Take it out of the formula.")
+
     def _labelled_rows(self) -> float:
         """Of the sample, where a count is so many rows."""
         labelled = self.overview.sample[self.target].is_not_null().to_numpy()
@@ -157,6 +197,11 @@ class Task:
             )
         if values.n_unique() == 1 and len(self.overview.sample) == self.overview.rows:
             raise lb.InputError(f"The target {self.target!r} is always {values[0]!r}. Two classes are needed.")
+
+
+def check_takes_formula(model: str) -> None:
+    if model != "auto" and model not in _REGRESSIONS:
+        raise lb.InputError(f"--formula is for the models linear, logistic and poisson, and not for {model}.")
 
 
 def _check_apart(companions: Companions, target: str, of_features: list[str]) -> None:
