@@ -152,3 +152,7 @@ def test_a_dot_leaves_out_weights_and_offsets(rows):
     assert model.terms_ == ["x"]
     ranked = lb.compare({"dot": model, "x": lb.BayesianPoissonRegression(formula="x")}, table, folds=2)
     assert_allclose(ranked.columns["difference"], 0, atol=1e-9)
+
+
+def test_the_report_of_an_intercept(rows, tmp_path):
+    assert "no effect that can be shown" in report_text(Linear(formula="1").fit(rows, "y"), rows, tmp_path)

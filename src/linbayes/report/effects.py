@@ -47,8 +47,8 @@ def strongest_effects(
     is_of_group = np.tile(np.isin(columns, [*model.groups_, *texts]), len(estimate))
     held = conditions(model)
     order = np.lexsort((-abs(estimate * scale).ravel(), -clearance.ravel(), is_of_group))
-    is_shown = (scale > 0) & [name not in hidden for name in names]  # a constant column has no step
-    is_shown &= [condition is not None for condition in held]
+    is_shown = (scale > 0) & np.array([name not in hidden for name in names], bool)  # a constant column has no step
+    is_shown &= np.array([condition is not None for condition in held], bool)
     order = order[np.tile(is_shown, len(estimate))[order]][:most]
     classes = model.classes_.tolist() if len(estimate) > 1 else [None]
     steps = np.array([float(f"{step:.2g}") for step in scale]) if scaled else np.ones_like(scale)

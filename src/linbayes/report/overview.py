@@ -120,7 +120,7 @@ def is_whole(values: pl.Series) -> bool:
 
 def giveaways(table: pl.DataFrame, target: pl.Series, classify: bool) -> list[str]:
     """The columns that all but settle the target on their own: rows alike in one are alike in the target."""
-    if not table.width:
+    if 0 in table.shape:
         return []
     order = np.random.default_rng(0).permutation(np.flatnonzero(target.is_not_null().to_numpy()))[:5000]
     table, target = table[order], target.gather(order)
