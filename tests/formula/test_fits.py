@@ -226,3 +226,30 @@ def test_a_long_table_s_curves_are_never_made_whole(kind, target, formula, monke
     monkeypatch.setattr("linbayes.inference.formulas._KEPT", 0)
     model = kind(None, formula=formula).fit(rows, target, weight)
     assert_allclose(model.sample_scores(rows[:50], 2, 0), whole.sample_scores(rows[:50], 2, 0), atol=2e-3)
+
+
+def test_rows_of_no_weight_are_as_if_absent():
+    rows = table().assign(g=lambda rows: "g" + rows.id.astype(str))
+    is_kept = (rows.id > 3) & (rows.a != "r")
+    formula = "a * x + s(z) + (1 | g) + (1 | id:b)"
+    weighted, fewer = (
+        Linear(formula=formula).fit(rows, "y", 1 * is_kept),
+        Linear(formula=formula).fit(rows[is_kept], "y"),
+    )
+    assert_allclose(weighted.coef_, fewer.coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("prior", ["auto", None])
+def test_a_missing_level_is_listed_once(prior):
+    rows = table()
+    rows.loc[:20, "a"] = None
+    model = Linear(prior, formula="a * b + a * x").fit(rows, "y")
+    assert [name for name in model.coef_names_ if "missing" in name] == ["a (missing)", "a (missing):x"]
+    coef = dict(zip(model.coef_names_, model.coef_, strict=True))
+    expected = model.intercept_ + coef["a (missing)"] + 50 * (coef["x"] + coef["a (missing):x"])
+    assert model.predict({"a": None, "b": "no", "x": 50}) == pytest.approx(expected)
+
+
+def test_several_classes_have_no_offset():
+    with pytest.raises(lb.InputError, match="offset"):
+        Logistic(formula="x + offset(w)").fit(table(), "a")

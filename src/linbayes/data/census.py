@@ -99,7 +99,7 @@ def tally(codes: Array, weight: Array | None, size: int) -> Array:
         return np.array([float(xp.sum(member if weight is None else member * weight)) for member in members])
     if weight is None and size <= 8:
         return np.array([np.count_nonzero(codes == code) for code in [*range(size), -1]], float)
-    counts = np.bincount(codes + 1, weight, size + 1)
+    counts = np.bincount(np.maximum(codes + 1, 0), weight, size + 1)
     return np.concatenate([counts[1:], counts[:1]], dtype=float)
 
 

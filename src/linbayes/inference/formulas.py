@@ -28,6 +28,9 @@ def fit_formula(fitter: Fitter, settings: Settings, batch: Batch | None, earlier
         return fit_weighted(fitter, settings, batch, earlier)
     prior = "flat" if settings.prior is None else "named" if isinstance(settings.prior, str) else "normal"
     encoder = _encoder(settings.formula, prior, batch, earlier)
+    classes = encoder.schema.classes
+    if encoder.plan.formula.offsets and classes is not None and len(classes) > 2:
+        raise InputError("offset() needs one linear predictor, and three or more classes have several. Remove it.")
     has_intercept = settings.fit_intercept and encoder.plan.formula.has_intercept
     settings = replace(settings, fit_intercept=has_intercept, layout=layout_of(encoder))
     if batch is not None:

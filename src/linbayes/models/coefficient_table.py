@@ -43,7 +43,7 @@ def coefficient_table(fit: RegressionFit, level: float, ratio: str | None) -> tu
 def constant_features(fit: RegressionFit) -> Array:
     """Those that a named prior holds at zero, since their columns have not varied."""
     is_named = fit.prior.name not in ("flat", "normal")
-    fixed = fit.design.fixed
+    fixed = np.setdiff1d(fit.design.fixed, fit.contrasts.unlisted)
     return fixed[(fit.design.steps(fit.survey)[fixed] == 0) & is_named]
 
 

@@ -108,6 +108,7 @@ def _places(encoder: Encoder, key: frozenset[str], labels: list[str]) -> Array:
     if column is not None and (factors := encoder.plan.fixed[column].categories):
         own = [factor.label for factor in factors]
         grid = encoder.crossing(encoder.plan.fixed[column]).codes.reshape(encoder.bases.shape(factors))
+        grid = np.append(grid, len(grid)) if len(labels) == 1 else grid  # missing cells have a slope of their own
         grid = grid.transpose([own.index(label) for label in labels if label in own])
         levels = np.expand_dims(grid, [axis for axis, label in enumerate(labels) if label not in own])
     return np.stack([np.full_like(levels, encoder.schema.width if column is None else column), levels], axis=-1)

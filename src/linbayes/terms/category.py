@@ -41,6 +41,10 @@ class Category(Term):
         return cls(column, frequencies, 0 if reference is None else levels.index(reference), role)
 
     @property
+    def is_crossing(self) -> bool:
+        return self.role.kind == "interaction" and len(self.role.factors) > 1
+
+    @property
     def is_main(self) -> bool:
         """Whether its levels are measured from their reference."""
         return not self.is_group and self.role.kind != "interaction"
@@ -63,7 +67,10 @@ class Category(Term):
         return [*levels, f"{':'.join(factors)} (missing){slope}"][: self.size]
 
     def steps(self, survey: Survey) -> Array:
-        return np.full(self.size, self.role.step)
+        steps = np.full(self.size, self.role.step)
+        if self.is_crossing:  # whose missing cells are the lower terms' to explain
+            steps[len(survey.census.schema.levels[self.column]) :] = 0
+        return steps
 
     def spans(self, survey: Survey) -> Array:
         return np.full(self.size, self.role.span)

@@ -72,9 +72,16 @@ class Contrasts:
 
     @cached_property
     def unlisted(self) -> Array:
-        """The cells of interactions that the others are measured from."""
-        layout = self.design.layout
-        return self.design.feature_at(layout.unlisted) if layout else np.zeros(0, int)
+        """The cells of interactions that the others are measured from, and those of their missing rows."""
+        design = self.design
+        if design.layout is None:
+            return np.zeros(0, int)
+        missing = [
+            (term.column, term.size - 1)
+            for term in design.categories
+            if term.is_crossing and term.size > len(design.schema.levels[term.column])
+        ]
+        return design.feature_at([*design.layout.unlisted, *missing])
 
     @cached_property
     def order(self) -> Array:
@@ -153,7 +160,9 @@ class Contrasts:
         identity = sparse.eye_array(design.size, format="csr")
         rewritten = identity
         for targets, sources, factors in design.layout.rewrites:
-            step = sparse.csr_array((factors, (design.feature_at(targets), design.feature_at(sources))), identity.shape)
+            exists = design.has_places(targets) & design.has_places(sources)
+            cells = design.feature_at(targets)[exists], design.feature_at(sources)[exists]
+            step = sparse.csr_array((factors[exists], cells), identity.shape)
             rewritten = rewritten + step @ rewritten
         changes = sparse.csr_array((rewritten - identity).T)
         moved = np.flatnonzero(np.diff(changes.indptr))

@@ -113,6 +113,11 @@ class Design:
         ends = accumulate((term.size for term in terms), initial=self.constant + 1)
         return {term.column: slice(*pair) for term, pair in zip(terms, pairwise(ends), strict=True)}
 
+    def has_places(self, places: Sequence[Place]) -> Array:
+        """A category has a level for missing cells only if there have been some."""
+        sizes = {column: at.stop - at.start for column, at in self.levels_of.items()}
+        return np.array([level < sizes.get(column, 1) for column, level in places], bool)
+
     def feature_at(self, places: Sequence[Place]) -> Array:
         """A level, or a number's only feature."""
         first = np.full(self.schema.width + 1, self.constant)
