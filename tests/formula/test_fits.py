@@ -165,6 +165,7 @@ def test_smooths_by_group_of_two_columns_and_beyond_the_range():
     for formula, truth in [
         ("s(z, by=b)", np.where(rows.b == "no", np.sin(2 * rows.z), rows.z)),
         ("s(z, w)", np.sin(rows.z + 3 * rows.w)),
+        ("s(z) + s(z, period=0.5)", np.sin(4 * np.pi * rows.z) + np.log(rows.z)),
         ("s(z, period=2)", np.sin(np.pi * rows.z) ** 3),
     ]:
         model = Linear(formula=formula).fit(rows, truth + noise)

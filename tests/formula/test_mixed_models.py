@@ -98,3 +98,26 @@ def test_moving_a_slope_s_origin_changes_no_prediction(reference):
     first, second = (Linear(formula="Days + (Days | Subject)").fit(each, "Reaction") for each in (rows, moved))
     assert_allclose(first.predict_interval(rows), second.predict_interval(moved), rtol=1e-6)
     assert learned(first)["sd(Days | Subject)"] == pytest.approx(learned(second)["sd(Days | Subject)"])
+
+
+@pytest.mark.parametrize("prior", [None, "auto"])
+def test_growth_curves_whose_effects_are_nearly_collinear(prior):
+    random = np.random.default_rng(0)
+    time = np.tile(np.arange(0.0, 24, 2), 50)
+    chick = np.arange(50).repeat(12)
+    own = random.normal(size=(50, 2)) @ [[5, -3.4, 0.15], [0, 1, -0.17]]
+    weight = (np.vander(time, 3, increasing=True) * ([38, 5.6, 0.15] + own[chick])).sum(axis=1)
+    rows = pd.DataFrame({"t": time, "chick": chick, "y": weight + random.normal(0, 6.6, 600)})
+    found = learned(Linear(prior, formula="t + I(t^2) + (t + I(t^2) | chick)").fit(rows, "y"))
+    assert found["noise_sd"]["median"] == pytest.approx(6.6, rel=0.07)
+    assert found["sd(t | chick)"]["median"] == pytest.approx(own[:, 1].std(), rel=0.15)
+
+
+def test_a_flat_prior_integrates_a_classifier_s_groups(reference):
+    case = json.loads((reference / "mixed/classical.json").read_text())["toenail"]["glmer_agq25"]
+    model = Logistic(None, formula=case["formula"].split("~")[1]).fit(
+        pd.read_csv(reference / "mixed/toenail/data.csv"), "severe"
+    )
+    for row in model.summary().to_frame().iter_rows(named=True):
+        truth = case["coef"][row["term"]]
+        assert abs(row["mean"] - truth["estimate"]) < 0.35 * truth["se"]

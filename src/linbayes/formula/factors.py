@@ -57,6 +57,8 @@ class Factors:
         words = [factor.label for factor in factors]
         if by is not None:
             words.append(f"by={by.label}")
+        if period is not None:  # so that a trend and its seasons can stand side by side
+            words.append(f"period={period:g}")
         return Smooth(f"s({', '.join(words)})", factors, k, by, period)
 
     def with_references(self, product: Product) -> Product:

@@ -19,6 +19,7 @@ from linbayes.solvers.base import Factorisation
 from linbayes.terms.layout import Component
 
 _SMOOTH_SPREAD = 2.5
+_SINGULAR = 1e-5  # an eigenvalue of correlations, below which the steps would be lost in rounding
 _LKJ = 2  # the power of the correlations' determinant in these coordinates
 
 Sums = tuple[Array, Array]  # over a component's members: of the outer products of the means, and of the covariances
@@ -106,7 +107,7 @@ class Components:
                     up, down = np.ones(len(sd)), np.exp(u) + lkj
                 seen = seen + correlation * up @ correlation + lkj * correlation
                 expected = expected + correlation * down @ correlation
-            found.append(_coordinates(_positive(seen)) - _coordinates(_positive(expected)))
+            found.append(_coordinates(_matched(correlation, seen, expected)) - _coordinates(correlation))
         return np.concatenate(found)
 
     def variances(self, effective: Array, dimension: int) -> Array:
@@ -128,6 +129,11 @@ class Components:
         moves = np.zeros(len(self.is_sd))
         moves[self.is_sd] = np.minimum(self.variances(effective, dimension)[self.is_sd], 0.5) * np.minimum(shares, 1)
         return moves
+
+    @cached_property
+    def owners(self) -> Array:
+        """The component of each coordinate."""
+        return np.repeat(np.arange(len(self.parts)), [at.stop - at.start for at in self.places])
 
     @cached_property
     def is_sd(self) -> Array:
@@ -157,6 +163,22 @@ def _coordinates(cov: Array) -> Array:
     return np.append(np.log(np.diag(cov)) / 2, np.arcsinh(root / np.diag(root)[:, None])[np.tril_indices(len(cov), -1)])
 
 
-def _positive(matrix: Array) -> Array:
+def _matched(cov: Array, seen: Array, expected: Array) -> Array:
+    """T cov Tᵀ, for the T that is nearest the identity and makes `expected` into `seen`."""
+    if len(cov) == 1:
+        return cov * np.maximum(seen, 1e-100) / np.maximum(expected, 1e-100)
+    root = np.linalg.cholesky(cov)
+    seen, expected = (np.linalg.solve(root, np.linalg.solve(root, each).T) for each in (seen, expected))
+    half = _power(expected, 0.5)
+    stretch = _power(expected, -0.5) @ _power(half @ seen @ half, 0.5) @ _power(expected, -0.5)
+    values, vectors = np.linalg.eigh(stretch)
+    root = root @ vectors * values.clip(0.2, 5)
+    cov = root @ root.T
+    sd = np.sqrt(np.diag(cov))
+    values, vectors = np.linalg.eigh(cov / sd / sd[:, None])
+    return vectors * np.maximum(values, _SINGULAR) @ vectors.T * sd * sd[:, None]
+
+
+def _power(matrix: Array, power: float) -> Array:
     values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, 1e-14 * max(values[-1], 1e-100)) @ vectors.T
+    return vectors * np.maximum(values, 1e-24 * max(values[-1], 1e-100)) ** power @ vectors.T

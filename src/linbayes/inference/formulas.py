@@ -6,15 +6,20 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
-from linbayes.core.errors import InputError
+import numpy as np
+
+from linbayes.core.errors import InputError, warn
 from linbayes.core.jit import is_jit_enabled
 from linbayes.data.block import Block, joined
 from linbayes.data.census import Census
+from linbayes.data.moments import Survey
+from linbayes.formula.tree import Column
 from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings
 from linbayes.inference.relative import Fitter, fit_weighted
 from linbayes.terms.arrangement import layout_of
 from linbayes.terms.bases import KNOTS, Bases
 from linbayes.terms.encoder import Encoder, plan_of
+from linbayes.terms.plan import Plan
 
 _KEPT = 1 << 24  # derived cells this few are computed once, not on each pass
 _MANY_LEVELS = 10_000
@@ -57,7 +62,22 @@ def _encoder(text: str, prior: str, batch: Batch | None, earlier: list[Earlier])
             "The two models' knots or centres differ, since each took them from its own first rows, so they cannot be "
             "merged. Use partial_fit."
         )
+    if batch is not None and known:
+        _warn_beyond_knots(plan, bases, table)
     return Encoder(text, table, bases)
+
+
+def _warn_beyond_knots(plan: Plan, bases: Bases, table: Survey) -> None:
+    for smooth in plan.formula.smooths:
+        for factor in smooth.factors if smooth.period is None else ():
+            if isinstance(factor.expression, Column):
+                at = np.searchsorted(plan.schema.number_at, plan.position[factor.expression.name])
+                _, _, low, high = bases.moments[factor.label]
+                if table.columns.high[at] - table.columns.low[at] > 1.25 * (high - low):
+                    warn(
+                        f"{smooth.label} can bend only from {low:g} to {high:g}, as in the first batch. "
+                        "The rows now go well beyond that, so fit again."
+                    )
 
 
 def _encoded(batch: Batch, encoder: Encoder, is_gaussian: bool) -> Batch:

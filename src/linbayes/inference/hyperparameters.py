@@ -158,6 +158,7 @@ class Tuner:
         free = np.full(len(moved) - varying.stop, np.inf)
         lowest = np.concatenate([scales.least - scales.u, -furthest - start, -free])
         highest = np.concatenate([scales.most - scales.u, furthest - start, free])
+        together = np.concatenate([np.arange(count), count + components.owners, np.full(len(free), len(moved))])
         last = None
         for _ in range(300 if components.is_flat else 60):
             here = at(moved)
@@ -168,9 +169,8 @@ class Tuner:
             if here.noise_sd is not None:
                 steps.append(np.array([self._noise_step(here.noise_sd, here.prior, moments)]))
             step = np.concatenate(steps)
-            stride = (
-                1.0 if last is None else _secant_strides(moved - last[0], last[1] - step, 4 if is_by_column else 10)
-            )
+            most = 4 if is_by_column else 10
+            stride = 1.0 if last is None else _secant_strides(moved - last[0], last[1] - step, together, most)
             last = (moved, step)
             wanted = moved + (stride * step).clip(-2, 2)
             left = (step if is_by_column else np.maximum(stride / 2, 1) * step).clip(lowest - moved, highest - moved)
@@ -227,6 +227,7 @@ def _with_standouts(prior: Prior, first: Hyperprior, usual: Array, seen: Prior, 
     return replace(prior, sd=sd, hyperprior=replace(first, is_shared=is_shared))
 
 
-def _secant_strides(moved: Array, change: Array, most: float) -> Array:
-    """Coordinate by coordinate, within bounds that keep the iteration stable."""
-    return np.clip(np.divide(moved, change, out=np.full_like(moved, 4.0), where=moved * change > 0), 0.5, most)
+def _secant_strides(moved: Array, change: Array, together: Array, most: float) -> Array:
+    """One for each set of coordinates that belong `together`, within bounds that keep the iteration stable."""
+    along, squares = (np.bincount(together, change * each)[together] for each in (moved, change))
+    return np.divide(along, squares, out=np.full_like(moved, 4.0), where=along > 0).clip(0.5, most)

@@ -66,11 +66,7 @@ class Search:
         # A search that starts at the scale's floor mostly ends there, so its first posterior had better be the last.
         is_final = self.expansion is None and not prior.is_searched(self.problem.design)
         laplace = self._laplace(prior, rough=not is_final)
-        if (
-            self.inference == "laplace"
-            or prior.name == "flat"
-            or not refinement.tunes_by_sites(self.problem, prior, laplace)
-        ):
+        if self._stays_at_mode(prior) or not refinement.tunes_by_sites(self.problem, prior, laplace):
             return laplace
         if is_final:
             rung = refinement.refined(self.problem, prior, laplace)
@@ -102,9 +98,13 @@ class Search:
             self.propagated = propagation.resumed(self.problem, prior, self.propagated)
             return refinement.after_propagation(self.problem, self.propagated)
         laplace = self._laplace(prior, rough=False)
-        if self.inference == "laplace" or prior.name == "flat":
+        if self._stays_at_mode(prior):
             return Rung(laplace, Diagnostics("laplace"))
         return refinement.refined(self.problem, prior, laplace)
+
+    def _stays_at_mode(self, prior: Prior) -> bool:
+        """Maximum likelihood does, unless it has a group's effects to integrate out."""
+        return self.inference == "laplace" or (prior.name == "flat" and not self.problem.design.groups)
 
     def _is_near(self, expansion: Expansion, point: Array) -> bool:
         """Whether the move there changes every row's η little, or the typical row's very little."""

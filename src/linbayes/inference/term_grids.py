@@ -105,7 +105,12 @@ def _moments(encoder: Encoder, name: str) -> list[float]:
 
 def _along(encoder: Encoder, name: str, points: int) -> list[float]:
     _, _, low, high = _moments(encoder, name)
-    return np.linspace(low, high, points).tolist()
+    periods = [smooth.period for smooth in encoder.plan.formula.smooths if smooth.factors[0].label == name]
+    if periods and all(periods):
+        is_alone = not any(power.label == name for each in encoder.plan.fixed for power in each.numbers)
+        high = min(high, low + max(filter(None, periods))) if is_alone else high
+    cycles = max(((high - low) / period for period in periods if period), default=0)
+    return np.linspace(low, high, int(min(max(points, 24 * cycles), 20 * points))).tolist()
 
 
 def _low_middle_high(encoder: Encoder, name: str) -> list[float]:

@@ -27,6 +27,8 @@ def described(design: Design, components: Components, quantiles: Array | None, n
         if quantiles is None
         else {name: _summary(draws) for name, draws in _draws(design, components, quantiles).items()}
     )
+    if components.is_flat:  # which gives estimates alone
+        found = {name: row * [1, np.nan, np.nan, 1, np.nan] for name, row in found.items()}
     return found if noise is None else found | {"noise_sd": _of_noise(noise)}
 
 

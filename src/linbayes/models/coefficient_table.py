@@ -20,6 +20,8 @@ def coefficient_table(fit: RegressionFit, level: float, ratio: str | None) -> tu
     is_listed[design.constant] = design.intercept.is_fitted
     for component in design.components[: len(design.components) - len(design.plain_groups)]:  # each has a line instead
         is_listed[np.r_[*component.parts]] = False
+    for column in design.layout.lines if design.layout else ():
+        is_listed[design.column_of == column] = False
     listed = is_listed[fit.contrasts.order]
     features = fit.contrasts.order[listed]
     names = [design.names[feature] for feature in features]

@@ -106,7 +106,9 @@ class Regression(Estimator[RegressionFit]):
         found = self.state_.hyperparameters
         columns = np.array(list(found.values())).reshape(-1, 5).T
         names = pl.Series("name", list(found), pl.String)
-        return pl.DataFrame([names, *map(pl.Series, ("mean", "sd", "lower", "median", "upper"), columns)])
+        return pl.DataFrame([names, *map(pl.Series, ("mean", "sd", "lower", "median", "upper"), columns)]).fill_nan(
+            None
+        )
 
     @property
     def log_evidence_(self) -> float:

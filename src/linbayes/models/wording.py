@@ -54,7 +54,7 @@ def _of_components(fit: RegressionFit) -> dict[str, str]:
         count = at.stop - at.start
         if component.kind == "smooth":
             freedom = fit.posterior.freedom[index]
-            facts[f"Smooth {component.name}"] = f"{freedom:.1f} effective degrees of freedom in its bends"
+            facts[f"Smooth {component.name}"] = f"{freedom:.1f} effective degrees of freedom, beside any straight line"
         elif component.name not in plain:
             own = [
                 (name, row)
@@ -105,6 +105,8 @@ def _rung(posterior: Posterior) -> str:
     found = posterior.diagnostics
     match found.method:
         case "exact":
+            if posterior.noise is not None and posterior.noise.freedom is not None:
+                return "restricted maximum likelihood (REML)"
             is_known = posterior.noise is not None and len(posterior.noise.variances) == 1
             return "exact, with the noise " + ("known" if is_known else "integrated out")
         case "least squares":

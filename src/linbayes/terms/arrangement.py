@@ -40,6 +40,8 @@ def layout_of(encoder: Encoder) -> Layout:
         for at, role in roles.items()
         if role.kind in ("plain", "category")
     }
+    smooths = {curve.smooth.label for curve in encoder.curves}
+    lines = tuple(at for at, monomial in enumerate(plan.fixed) if monomial.numbers and monomial.owner in smooths)
     rewrites, unlisted = _rewrites(encoder)
     return Layout(
         tuple(owners),
@@ -49,6 +51,7 @@ def layout_of(encoder: Encoder) -> Layout:
         vocabularies,
         tuple(rewrites),
         tuple(unlisted),
+        lines,
         encoder.plain_splines,
     )
 
@@ -92,6 +95,7 @@ def _rewrites(encoder: Encoder) -> tuple[list[Rewrite], list[Place]]:
                 uncentring.sources + step.sources,
                 np.append(uncentring.factors, step.factors),
             )
+        differences += _without_cells(encoder, monomial, cells) if len(labels) > 1 else []
         for label in (label for label in labels if monomial.key - {label} in plan.columns):
             axis = labels.index(label)
             reference = cells.take([encoder.bases.levels[label].index(encoder.bases.references[label])], axis)
@@ -99,6 +103,18 @@ def _rewrites(encoder: Encoder) -> tuple[list[Rewrite], list[Place]]:
             differences += [_rewrite(lower, reference, 1), _rewrite(cells, reference, -1)]
             unlisted += map(tuple, reference.reshape(-1, 2).tolist())
     return [uncentring] * bool(uncentring.targets) + differences, unlisted
+
+
+def _without_cells(encoder: Encoder, monomial: Monomial, cells: Array) -> list[Rewrite]:
+    """A row with a missing level has no cell, so it must not get the one that moves into the lower terms."""
+    labels = [factor.label for factor in monomial.categories]
+    corner = cells[tuple(encoder.bases.levels[label].index(encoder.bases.references[label]) for label in labels)]
+    keys = {label: monomial.key - {*labels} | {label} for label in labels}
+    return [
+        _rewrite(_places(encoder, key, [label])[-1], corner, -1)
+        for label, key in keys.items()
+        if key in encoder.plan.columns
+    ]
 
 
 def _places(encoder: Encoder, key: frozenset[str], labels: list[str]) -> Array:

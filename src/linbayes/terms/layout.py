@@ -49,6 +49,7 @@ class Layout:
     vocabularies: dict[int, tuple[str, ...]] = field(default_factory=dict)
     rewrites: tuple[Rewrite, ...] = ()
     unlisted: tuple[Place, ...] = ()  # the cells of interactions that are measured from
+    lines: tuple[int, ...] = ()  # the columns that are only a smooth's straight part
     splines: tuple[
         Spline, ...
     ] = ()  # those of the curves, if a block may hold their numbers in place of their features
