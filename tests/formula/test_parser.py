@@ -88,7 +88,7 @@ def test_a_category_replaces_the_dots_column(text):
 
 def test_smooths_texts_and_offsets():
     formula = parse("s(x, k=20, period=24) + s(x, by=g) + s(x, z) + s(z, x) + text(c) + offset(log(z))", COLUMNS)
-    assert [smooth.label for smooth in formula.smooths] == ["s(x)", "s(x, by=g)", "s(x, z)"]
+    assert [smooth.label for smooth in formula.smooths] == ["s(x, period=24)", "s(x, by=g)", "s(x, z)"]
     assert (formula.smooths[0].k, formula.smooths[0].period) == (20, 24)
     assert formula.texts == (Column("c"),)
     assert formula.offsets == (Call("log", (Column("z"),)),)
