@@ -6,11 +6,14 @@ import linbayes as lb
 
 FILTERS = {
     "lms": lambda taps, **more: lb.LMS(taps, 0.05 / taps, **more),
-    "nlms": lb.NLMS,
+    "nlms": lambda taps, **more: lb.NLMS(taps, 0.5, **more),
     "affine": lambda taps, **more: lb.AffineProjection(taps, 3, 0.5, **more),
     "rls": lambda taps, **more: lb.RLS(taps, 0.99, **more),
     "kalman": lambda taps, **more: lb.Kalman(taps, 1e-4, 0.01, **more),
-    "frequency": lambda taps, **more: lb.FrequencyDomainLMS(taps, 6, **more),
+    "frequency": lambda taps, **more: lb.FrequencyDomainLMS(taps, 6, 0.5, **more),
+    "automatic nlms": lb.NLMS,
+    "automatic affine": lambda taps, **more: lb.AffineProjection(taps, 3, **more),
+    "automatic frequency": lambda taps, **more: lb.FrequencyDomainLMS(taps, 6, **more),
 }
 
 
@@ -20,7 +23,7 @@ def make(request):
     return FILTERS[request.param]
 
 
-@pytest.fixture(params=["nlms", "affine", "rls", "frequency"])
+@pytest.fixture(params=[name for name in FILTERS if name not in ("lms", "kalman")])
 def unit_free(request):
     return FILTERS[request.param]
 

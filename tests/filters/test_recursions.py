@@ -75,14 +75,14 @@ def test_nlms(system, regressors, dtype, taps, fixed):
         delta = fixed or levels.delta(energy, abs(desired) ** 2, abs(e) ** 2)
         return 0 * w if not fixed and levels.outgrown(energy) else w + 0.5 * e * row.conj() / (energy + delta)
 
-    assert_follows(lb.NLMS(taps, regularisation=fixed), x, d, regressors(x, taps), update)
+    assert_follows(lb.NLMS(taps, 0.5, regularisation=fixed), x, d, regressors(x, taps), update)
 
 
 def test_nlms_running_energy_survives_a_fall_of_160_db(system, regressors):
     x, d, _ = system(1200, 16, noise=0.3)
     scale = np.repeat([1e8, 1], 600)
     rows, d = regressors(x * scale, 16), d * np.repeat([0, 1], [700, 500])
-    adaptive = lb.NLMS(16, regularisation=0)
+    adaptive = lb.NLMS(16, 0.5, regularisation=0)
     assert_follows(adaptive, x * scale, d, rows, lambda w, row, _, e: w + 0.5 * e * row.conj() / (row @ row))
 
 
@@ -165,7 +165,7 @@ def test_frequency_domain_lms(system, regressors, dtype, taps, block):
         gradient = (np.fft.ifft(gains * spectra.conj()) / shift)[:, :block].ravel()[:taps]
         return w + 0.75 * (gradient.real if dtype is float else gradient)
 
-    assert_follows(lb.FrequencyDomainLMS(taps, block), x, d, regressors(x, taps), update)
+    assert_follows(lb.FrequencyDomainLMS(taps, block, 0.5), x, d, regressors(x, taps), update)
 
 
 @pytest.mark.parametrize(
@@ -173,8 +173,8 @@ def test_frequency_domain_lms(system, regressors, dtype, taps, block):
     [
         (lambda: lb.LMS(8, 0.02), "LMS", {"mu": 0.02}),
         (lambda: lb.LMS(8, 0.002, sign="both"), "SSLMS", {"mu": 0.002}),
-        (lambda: lb.NLMS(8, regularisation=1e-3), "NLMS", {"mu": 0.5}),
-        (lambda: lb.AffineProjection(8, 5, regularisation=1e-3), "AP", {"mu": 0.5}),
+        (lambda: lb.NLMS(8, 0.5, regularisation=1e-3), "NLMS", {"mu": 0.5}),
+        (lambda: lb.AffineProjection(8, 5, 0.5, regularisation=1e-3), "AP", {"mu": 0.5}),
         (lambda: lb.RLS(8, 0.99, regularisation=0.1), "RLS", {"mu": 0.99, "eps": 0.1}),
     ],
 )

@@ -22,7 +22,7 @@ CLASSES, QUANTITY = list("nynyyn"), [1.0, 2.0, 4.0, 3.0, 5.0, 9.0]
 
 
 def filtered():
-    adaptive = lb.NLMS(2)
+    adaptive = lb.NLMS(2, 0.5)
     adaptive.process(np.array(QUANTITY), np.array(QUANTITY[::-1]))
     return adaptive
 

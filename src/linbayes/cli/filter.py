@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -20,10 +20,14 @@ if TYPE_CHECKING:
     from linbayes.filters.recordings import Recording
 
 Method = Literal["nlms", "lms", "affine", "rls", "kalman", "frequency"]
+Process = Callable[[Any, Any], Any]  # from blocks of the two recordings to the output and the error
 Blocks = Iterator[dict[str, Any]]
 
 _CLASSES = {"affine": "AffineProjection", "kalman": "Kalman", "frequency": "FrequencyDomainLMS"}  # else in capitals
 _VALUES = 1 << 17  # in a block, over all channels
+_SECONDS = {"frequency": 0.4, "nlms": 0.128, "lms": 0.128, "affine": 0.128}  # of response, by default
+_PARTITIONS = 16  # about this many, by default: more cost time, and fewer adapt less often
+_LEAST_REDUCTION = 0.01  # dB; the input explains less than a quarter of a percent of the power
 
 
 def filter(
@@ -32,9 +36,10 @@ def filter(
     /,
     *,
     out: Path,
-    method: Method = "nlms",
+    method: Method | None = None,
     taps: int | None = None,
-    step: float | None = None,
+    delay: int | None = None,
+    step: str | None = None,
     order: int | None = None,
     block: int | None = None,
     forgetting: float | None = None,
@@ -60,15 +65,18 @@ def filter(
     out
         A WAV or FLAC for one signal, or a table for both the output and the error.
     method
-        The filter. affine converges fastest on speech, and frequency is quickest for thousands of taps.
+        The filter: by default frequency for audio, and nlms for tables.
     taps
-        The length of the response: by default 1024 for audio, and 32 for tables, rls and kalman.
+        The length of the response: by default 0.4 seconds for frequency and 0.128 for nlms, lms and affine.
+        For tables, rls and kalman it is 32.
+    delay
+        The samples by which DESIRED lags INPUT. By default it is found for audio, and 0 for tables.
     step
-        For nlms, affine and frequency (0.5 by default), and for lms (required).
+        A number or auto for nlms, affine and frequency (auto by default), and a number for lms (required).
     order
         For affine (4 by default).
     block
-        For frequency (256 by default).
+        For frequency (by default about a sixteenth of the taps).
     forgetting
         For rls (0.999 by default).
     drift
@@ -84,6 +92,7 @@ def filter(
     json
         Print one JSON object.
     """
+    from linbayes.filters.delay import find_delay, shift_for
     from linbayes.filters.recordings import matched, open_recording
 
     refuse_overwriting(out, [input, desired])
@@ -92,20 +101,51 @@ def filter(
     longer = max(x, d, key=lambda recording: recording.samples)
     x, d = matched(x, d)
     trimmed = longer.samples - d.samples
+    rate = x.rate or d.rate
+    method = method or ("frequency" if rate else "nlms")
     if taps is None:
-        taps = 1024 if d.rate and method not in ("rls", "kalman") else 32
-    given = {"step": step, "order": order, "block": block, "forgetting": forgetting, "drift": drift}
-    adaptive = _build(method, taps=taps, channels=d.channels, noise_sd=noise_sd, **given)
-    whole, end = _Reduction(0), _Reduction(3 * d.samples // 4)
-    _write(_run(adaptive, x, d, whole, end), out, signal, x.rate or d.rate, d)
-    facts = {"method": method, "taps": taps, "samples": d.samples, "channels": d.channels, "out": str(out)}
+        taps = math.ceil(_SECONDS[method] * rate) if rate and method in _SECONDS else 32
+    if method == "frequency" and block is None:
+        block = min(max(1 << round(math.log2(max(taps / _PARTITIONS, 1))), 16), 2048)
+    given = {"order": order, "block": block, "forgetting": forgetting, "drift": drift, "noise_sd": noise_sd}
+    process = _processor(method, taps, x.channels, d.channels, given | {"step": _number_or_word(step)})
+    if delay is None:
+        delay = find_delay(x, d, rate, taps) if rate else 0
+
+    whole = _Reduction(0)
+    end = _Reduction(3 * d.samples // 4)
+    _write(_run(process, x, d, shift_for(delay, taps), whole, end), out, signal, rate, d)
+    explained = max(whole.decibels or 0, end.decibels or 0) > _LEAST_REDUCTION
     if json:
-        show_json(facts | {"trimmed": trimmed, "reduction_db": whole.decibels, "final_reduction_db": end.decibels})
+        facts = {"method": method, "taps": taps, "samples": d.samples, "channels": d.channels, "out": str(out)}
+        findings = {"explained": explained, "reduction_db": whole.decibels, "final_reduction_db": end.decibels}
+        show_json(facts | {"trimmed": trimmed, "delay": delay} | findings)
+        return
+    if trimmed:
+        show(f"Trimmed {counted(trimmed, 'sample')} from the end of {longer.name}, to match the other's length.")
+    if explained and delay:
+        show(_delay_note(delay, rate, x, d))
+    if explained:
+        print(f"The level fell by {whole} overall, and by {end} in the last quarter.")
+        print("What is left includes any wanted signal, so this does not measure how much of the echo or noise went.")
     else:
-        if trimmed:
-            show(f"Trimmed {counted(trimmed, 'sample')} from the end of {longer.name}, to match the other's length.")
-        print(f"Error reduction: {whole} overall, {end} in the last quarter.")
-        show(f"Wrote {d.samples:,} samples to {out} ({method}, {taps:,} taps).")
+        show(f"{x.name} explains nothing in {d.name} that this filter could find. Check that they belong together.")
+    if (whole.decibels or 0) < -0.1:
+        print(f"The result is {-(whole.decibels or 0):.1f} dB louder than the recording: the filter added noise.")
+    show(f"Wrote {d.samples:,} samples to {out} ({method}, {taps:,} taps).")
+
+
+def _delay_note(delay: int, rate: int | None, x: Recording, d: Recording) -> str:
+    time = f" ({1000 * abs(delay) / rate:,.1f} ms)" if rate else ""
+    return f"{d.name} is {counted(abs(delay), 'sample')}{time} {'behind' if delay > 0 else 'ahead of'} {x.name}."
+
+
+def _number_or_word(step: str | None) -> float | str | None:
+    """The filter itself says which words it takes."""
+    try:
+        return None if step is None else float(step)
+    except ValueError:
+        return step
 
 
 @dataclass
@@ -130,6 +170,25 @@ class _Reduction:
         return "undefined (silence)" if self.decibels is None else f"{self.decibels:.1f} dB"
 
 
+def _processor(method: Method, taps: int, inputs: int, channels: int, settings: dict[str, Any]) -> Process:
+    """Each desired channel hears every input channel, unless there are more than two and they pair off."""
+    import numpy as np
+
+    from linbayes.filters.joint import JointPartitions, JointRows
+
+    adaptive = _build(method, taps=taps, channels=channels, **settings)
+    has_fixed_partitions = method == "frequency" and adaptive.step != "auto"
+    if inputs == 1 or (inputs == channels and (inputs > 2 or has_fixed_partitions)):
+        return lambda x, d: adaptive.process(np.broadcast_to(x, d.shape), d)
+    filters = [
+        JointPartitions(adaptive, inputs)
+        if method == "frequency"
+        else JointRows(_build(method, taps=inputs * taps, **settings), inputs)
+        for _ in range(channels)
+    ]
+    return lambda x, d: np.stack([each.process(x, heard) for each, heard in zip(filters, d.T, strict=True)], axis=2)
+
+
 def _build(method: Method, **settings: Any) -> Any:
     kind = getattr(lb, _CLASSES.get(method, method.upper()))
     parameters = inspect.signature(kind).parameters
@@ -142,12 +201,10 @@ def _build(method: Method, **settings: Any) -> Any:
     return kind(**{name: value for name, value in settings.items() if value is not None})
 
 
-def _run(adaptive: Any, x: Recording, d: Recording, *reductions: _Reduction) -> Blocks:
-    import numpy as np
-
-    size = _VALUES // d.channels
-    for reference, desired in zip(x.blocks(size), d.blocks(size), strict=True):
-        output, error = adaptive.process(np.broadcast_to(reference, desired.shape), desired)
+def _run(process: Process, x: Recording, d: Recording, shift: int, *reductions: _Reduction) -> Blocks:
+    size = _VALUES // max(x.channels, d.channels)
+    for reference, desired in zip(x.shifted_blocks(size, shift), d.blocks(size), strict=True):
+        output, error = process(reference, desired)
         for reduction in reductions:
             reduction.add(desired, error)
         yield {"output": output, "error": error}

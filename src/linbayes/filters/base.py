@@ -88,8 +88,8 @@ class AdaptiveFilter(ABC):
     @classmethod
     def _restore(cls, content: Any) -> Self:
         self = cls(**content["settings"])
-        states = content["states"]
-        blank = self._blank(complex if states[0]["past"].dtype.kind == "c" else float)
+        states = [self._upgraded(state) for state in content["states"]]
+        blank = self._blank(_kind(states[0]))
         if len(states) != len(self._states) or any(_layout(state) != _layout(blank) for state in states):
             raise InputError("the filter's state does not match its settings")
         if not all(np.isfinite(array).all() for state in states for array in state.values()):
@@ -100,6 +100,17 @@ class AdaptiveFilter(ABC):
     def _blank(self, dtype: type) -> State:
         """One channel's state before any sample, for real or complex signals."""
         return {"past": np.zeros(self.taps, dtype), "weights": np.zeros(self.taps, dtype)}
+
+    def _upgraded(self, state: State) -> State:
+        """One channel's state as read from a file, with whatever an older format lacks."""
+        return state
+
+    def _reshape(self) -> None:
+        """Give each channel the arrays that the present settings call for, keeping those that it has."""
+        dtype = _kind(self._states[0])
+        self._states = [
+            {name: state.get(name, blank) for name, blank in self._blank(dtype).items()} for state in self._states
+        ]
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -193,6 +204,10 @@ class AdaptiveFilter(ABC):
     def _divergence(self, x: Array) -> DivergenceError:
         advice = self._advice(x) if usable(x).all() else ""
         return DivergenceError(f"{self!r} diverged, and is left as it was before this call. {advice}")
+
+
+def _kind(state: State) -> type:
+    return complex if state["past"].dtype.kind == "c" else float
 
 
 def _layout(state: State) -> list[tuple[Any, ...]]:

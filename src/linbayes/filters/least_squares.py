@@ -14,9 +14,16 @@ from linbayes.filters.settings import count, number, setting
 _taps = count(4096, "The cost grows with taps²; use FrequencyDomainLMS or NLMS for a long response.")
 _scale = number(lambda value: 1e-40 <= value <= 1e40, "a positive number, from 1e-40 to 1e40")
 _UNWANTED = np.empty(0)
+_LOUDER_THAN_ANY = 1e300
 
 
-class RLS(AdaptiveFilter):
+class _CovarianceFilter(AdaptiveFilter):
+    def _upgraded(self, state: State) -> State:
+        """Filters in files of format 1 and 2 muted no click, and carry on so."""
+        return state if "peak" in state else state | {"peak": np.full(1, _LOUDER_THAN_ANY)}
+
+
+class RLS(_CovarianceFilter):
     """Recursive least squares: the weights minimise Σ forgetting^age |error|².
 
     By default there is no lasting prior. A number as `regularisation` starts from P = I / regularisation.
@@ -46,7 +53,7 @@ class RLS(AdaptiveFilter):
         kalman(line, stride, d, *results, adapt, *state, self.forgetting, 0.0, _UNWANTED)
 
 
-class Kalman(AdaptiveFilter):
+class Kalman(_CovarianceFilter):
     """The Bayesian filter: d = w·x + noise, and each weight takes a random step of sd `drift` a sample.
 
     The prior is flat unless `prior_sd` is given. Without drift this is Bayesian linear regression.
@@ -113,10 +120,11 @@ class Kalman(AdaptiveFilter):
 def _prior(taps: int, variance: float | None, dtype: type) -> State:
     inputs = np.zeros((INPUTS, taps))
     if variance is not None:
-        inputs[LOUDEST] = 1e300  # no sample is louder, so the given prior is never added to
+        inputs[LOUDEST] = _LOUDER_THAN_ANY  # so the given prior is never added to
     return {
         "covariance": np.diag(np.full(taps, FLAT if variance is None else variance, dtype)),
         "anchor": np.zeros(taps, dtype),
         "inputs": inputs,
         "levels": np.zeros(LEVELS),
+        "peak": np.full(1, 0.0 if variance is None else _LOUDER_THAN_ANY),
     }

@@ -8,11 +8,13 @@ from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
 from linbayes.filters.base import AdaptiveFilter, Arrays, State
 from linbayes.filters.recursions import descent
+from linbayes.filters.recursions.automatic import TRACKED
 from linbayes.filters.recursions.common import LEVELS
-from linbayes.filters.settings import choice, count, non_negative, number, positive, setting
+from linbayes.filters.recursions.evidence import EVIDENCE
+from linbayes.filters.settings import Step, automatic_or, choice, count, non_negative, number, positive, setting
 from linbayes.filters.theory import stable_step
 
-_normalised_step = number(lambda step: 0 < step < 2, "above 0 and below 2, such as 0.5")
+_normalised_step = automatic_or(number(lambda step: 0 < step < 2, "'auto', or above 0 and below 2, such as 0.5"))
 
 
 class LMS(AdaptiveFilter):
@@ -60,8 +62,9 @@ class LMS(AdaptiveFilter):
 class NLMS(AdaptiveFilter):
     """Normalised LMS: w ← w + step e conj(x) / (‖x‖² + δ).
 
-    By default δ follows the signals, so that nothing depends on their units and adaptation stops while
-    the input pauses and noise goes on. A number as `regularisation` fixes δ, in units of x².
+    The automatic step is the share of the error that the uncertainty of the weights accounts for, so a wanted
+    signal in d is left alone. A number fixes the step. δ then follows the signals, so that nothing depends on
+    their units and adaptation stops while the input pauses. A number as `regularisation` fixes δ, in units of x².
 
     >>> x = np.random.default_rng(0).normal(size=500)
     >>> f = NLMS(3)
@@ -70,20 +73,21 @@ class NLMS(AdaptiveFilter):
     array([ 1.  , -0.5 ,  0.25])
     """
 
-    step = setting(_normalised_step)
+    step = setting(_normalised_step, reshapes=True)
     regularisation = setting(non_negative, optional=True)
 
     def __init__(
-        self, taps: int, step: float = 0.5, *, regularisation: float | None = None, channels: int | None = None
+        self, taps: int, step: Step = "auto", *, regularisation: float | None = None, channels: int | None = None
     ) -> None:
         self.step, self.regularisation = step, regularisation
         super().__init__(taps, channels)
 
     def _blank(self, dtype: type) -> State:
-        return super()._blank(dtype) | {"carried": np.zeros(4, dtype), "levels": np.zeros(LEVELS)}
+        state = super()._blank(dtype) | {"carried": np.zeros(4, dtype), "levels": np.zeros(LEVELS)}
+        return state | _automatic_state(self.taps, 1, dtype) if self.step == "auto" else state
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
-        descent.nlms(line, stride, d, *results, adapt, *state, self.step, _fixed(self.regularisation))
+        descent.nlms(line, stride, d, *results, adapt, *state, *_last_arguments(self.step, self.regularisation))
 
     def _weights(self, state: State) -> Array:
         """The recursion leaves the last update for the next sample to apply."""
@@ -93,18 +97,18 @@ class NLMS(AdaptiveFilter):
 class AffineProjection(AdaptiveFilter):
     """NLMS over the latest `order` regressors X at once: w ← w + step Xᴴ (X Xᴴ + δ I)⁻¹ e.
 
-    It converges faster than NLMS on coloured input such as speech. δ is as in `NLMS`.
+    It converges faster than NLMS on coloured input such as speech. The step and δ are as in `NLMS`.
     """
 
     order = setting(count(256), fixed=True)
-    step = setting(_normalised_step)
+    step = setting(_normalised_step, reshapes=True)
     regularisation = setting(non_negative, optional=True)
 
     def __init__(
         self,
         taps: int,
         order: int = 4,
-        step: float = 0.5,
+        step: Step = "auto",
         *,
         regularisation: float | None = None,
         channels: int | None = None,
@@ -113,18 +117,29 @@ class AffineProjection(AdaptiveFilter):
         super().__init__(taps, channels)
 
     def _blank(self, dtype: type) -> State:
-        return super()._blank(dtype) | {
+        state = super()._blank(dtype) | {
             "rows": np.zeros((self.order, self.taps), dtype),
             "gram": np.zeros((self.order, self.order), dtype),
             "errors": np.zeros(self.order, dtype),
             "cursor": np.zeros(1, np.int64),
             "levels": np.zeros(LEVELS),
         }
+        return state | _automatic_state(self.taps, self.order, dtype) if self.step == "auto" else state
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
-        descent.affine_projection(line, stride, d, *results, adapt, *state, self.step, _fixed(self.regularisation))
+        descent.affine_projection(line, stride, d, *results, adapt, *state, *_last_arguments(self.step, self.regularisation))
 
 
-def _fixed(regularisation: float | None) -> float:
-    """A float either way, so that one compiled recursion serves both."""
-    return -1.0 if regularisation is None else regularisation
+def _automatic_state(taps: int, order: int, dtype: type) -> State:
+    return {
+        "quick": np.zeros((2, taps), dtype),
+        "tracked": np.zeros(TRACKED),
+        "evidence": np.zeros(EVIDENCE),
+        "targets": np.zeros(order, dtype),
+    }
+
+
+def _last_arguments(step: Step, regularisation: float | None) -> tuple[float | None, ...]:
+    """A fixed step has None for the automatic state. δ is a float either way, so one compiled recursion serves."""
+    delta = -1.0 if regularisation is None else regularisation
+    return (0.0, delta) if step == "auto" else (None, None, None, None, step, delta)

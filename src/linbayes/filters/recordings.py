@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,27 @@ class Recording:
                 )
             yield block
 
+    def shifted_blocks(self, size: int, shift: int) -> Iterator[Array]:
+        """The same blocks of the recording played `shift` samples later, or earlier if that is negative."""
+        silent = min(abs(shift), self.samples)
+        silence = (np.zeros((min(size, silent - start), self.channels)) for start in range(0, silent, size))
+        if shift >= 0:
+            return regrouped(chain(silence, replace(self, samples=self.samples - silent).blocks(size)), size)
+        rest = (block[max(silent - index * size, 0) :] for index, block in enumerate(self.blocks(size)))
+        return regrouped(chain(rest, silence), size)
+
+
+def regrouped(blocks: Iterable[Array], size: int) -> Iterator[Array]:
+    """The same rows in blocks of `size`; the last may be shorter."""
+    waiting: Any = ()
+    for block in blocks:
+        waiting = np.concatenate([waiting, block]) if len(waiting) else block
+        while len(waiting) >= size:
+            yield waiting[:size]
+            waiting = waiting[size:]
+    if len(waiting):
+        yield waiting
+
 
 def open_recording(path: FilePath, column: str | None, option: str) -> Recording:
     """`option` is what the user calls `column`, for messages."""
@@ -54,7 +76,7 @@ def open_recording(path: FilePath, column: str | None, option: str) -> Recording
 
 
 def matched(x: Recording, d: Recording) -> tuple[Recording, Recording]:
-    """The two recordings, cut to one length. One input channel may serve every desired channel."""
+    """The two recordings, cut to one length."""
     if x.rate and d.rate and x.rate != d.rate:
         raise InputError(
             f"The sample rates differ: {x.name} has {x.rate} Hz and {d.name} has {d.rate} Hz. Resample one."
@@ -66,10 +88,10 @@ def matched(x: Recording, d: Recording) -> tuple[Recording, Recording]:
         raise InputError(
             f"The lengths differ: {x.name} has {x.samples} samples and {d.name} has {d.samples}. Trim or pad one."
         )
-    if x.channels not in (1, d.channels):
+    if x.channels > 2 and d.channels not in (1, x.channels):
         raise InputError(
             f"{x.name} has {x.channels} channels and {d.name} has {d.channels}. "
-            "The input needs one channel, or one for each desired channel."
+            "The input needs one channel, two, or one for each desired channel."
         )
     return replace(x, samples=shorter.samples), replace(d, samples=shorter.samples)
 
@@ -90,13 +112,10 @@ def _chosen(columns: list[str], column: str | None, path: FilePath, option: str)
 
 
 def _read_column(path: FilePath, column: str | None, size: int) -> Iterator[Array]:
-    waiting = np.empty((0, 1))
-    for frame in _frames(path):
-        if frame[column].dtype.is_temporal() or frame[column].dtype.is_nested():
-            raise InputError(f"{path}, column {column!r} holds {frame[column].dtype}, not a signal.")
-        waiting = np.concatenate([waiting, frame[column].cast(float, strict=False).to_numpy()[:, None]])
-        while len(waiting) >= size:
-            yield waiting[:size]
-            waiting = waiting[size:]
-    if len(waiting):
-        yield waiting
+    return regrouped((_numbers(frame[column], path) for frame in _frames(path)), size)
+
+
+def _numbers(column: Any, path: FilePath) -> Array:
+    if column.dtype.is_temporal() or column.dtype.is_nested():
+        raise InputError(f"{path}, column {column.name!r} holds {column.dtype}, not a signal.")
+    return column.cast(float, strict=False).to_numpy()[:, None]

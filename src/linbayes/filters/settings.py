@@ -4,16 +4,18 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from linbayes.core.errors import InputError, LimitError
 
+Step = float | Literal["auto"]
 Check = Callable[[str, Any], Any]
 
 
 @dataclass
 class _Setting:
     """An attribute that passes through `check`. A fixed one shapes the state, and is set only once.
+    After a change to one that `reshapes` it, the filter gains or drops parts of its state.
 
     With no `__get__`, reading one costs no more than reading any attribute.
     """
@@ -21,6 +23,7 @@ class _Setting:
     check: Check
     fixed: bool = False
     optional: bool = False
+    reshapes: bool = False
 
     def __set_name__(self, _: type, name: str) -> None:
         self.name = name
@@ -29,6 +32,8 @@ class _Setting:
         if self.fixed and self.name in vars(instance):
             raise InputError(f"{self.name} cannot change once the filter is built; build a new filter.")
         vars(instance)[self.name] = None if value is None and self.optional else self.check(self.name, value)
+        if self.reshapes and "_states" in vars(instance):
+            instance._reshape()
 
 
 def count(most: int, remedy: str = "") -> Check:
@@ -47,6 +52,13 @@ def number(allowed: Callable[[float], bool], description: str) -> Check:
         if not (isinstance(value, numbers.Real) and math.isfinite(value) and allowed(float(value))):
             raise InputError(f"{name} must be {description}; got {value!r}.")
         return float(value)
+
+    return check
+
+
+def automatic_or(numeric: Check) -> Check:
+    def check(name: str, value: Any) -> Any:
+        return "auto" if isinstance(value, str) and value == "auto" else numeric(name, value)
 
     return check
 

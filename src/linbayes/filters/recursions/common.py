@@ -82,6 +82,17 @@ def regulariser(levels: Array, energy: float, d: Any, error: Any, taps: int, sam
 
 
 @kernel
+def error_power(levels: Array) -> float:
+    return levels[_ERROR]
+
+
+@kernel
+def prior_variance(levels: Array) -> float:
+    """The variance at which random weights would give an output as loud as d, over the long run."""
+    return levels[_DESIRED] / levels[_ENERGY]
+
+
+@kernel
 def outgrown(levels: Array, energy: float) -> bool:
     """Whether the input's energy has grown fourfold, after weights that did more harm than good.
 
@@ -105,3 +116,9 @@ def _harmful(levels: Array) -> bool:
     harmful = levels[_BENEFIT] < 0
     levels[_BENEFIT] = max(levels[_BENEFIT], 0.0)
     return harmful
+
+
+@kernel(inline=True)
+def is_click(peak: float, output: Any, error: Any) -> bool:
+    """Whether the output and the error are both louder than `peak`, the largest power of d so far."""
+    return min(power(output), power(error)) > peak

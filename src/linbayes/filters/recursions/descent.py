@@ -7,7 +7,10 @@ import numpy as np
 from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import TINY, aligned, at, copy, dot, outgrown, power, regulariser, startled
+from linbayes.filters.recursions.automatic import DELTA, PEAK, add_probe, end_trial, is_probe, kalman_gain
+from linbayes.filters.recursions.common import TINY, aligned, at, copy, dot, is_click, outgrown, power, regulariser, startled
+
+_LEAST_DELTA = 1e-6  # of the energy, in a quick filter: a tone makes X Xᴴ singular
 
 
 @kernel
@@ -52,9 +55,12 @@ def _sign(value: Any) -> Any:
 def nlms(
     line: Array, stride: int, d: Array, output: Array, error: Array, adapt: bool,
     weights: Array, carried: Array, levels: Array,
+    quick: Array | None, tracked: Array, evidence: Array, targets: Array,
     step: float, fixed: float,
 ) -> None:  # fmt: skip
     """w ← w + step e conj(x) / (‖x‖² + δ), with δ `fixed`, or automatic if that is negative.
+
+    With a `quick` filter the step is automatic, and a δ that is `fixed` only adds to its denominator.
 
     One pass over w takes the output and applies the previous sample's update. The output then lacks
     gain × conj(previous x)·x, a running sum, so the pass need not wait for the previous division.
@@ -63,18 +69,19 @@ def nlms(
     taps = len(weights)
     w = aligned(taps, weights)
     copy(weights, w)
-    automatic = adapt and fixed < 0
+    automatic_delta = adapt and fixed < 0 and quick is None
     gain, lagged, energy, rounding = carried[0], carried[1], carried[2].real, carried[3].real
     for n in range(len(d)):
         last, now = n * stride, (n + 1) * stride
         oldest, newest = at(line, last), at(line, now + taps - 1)
+        previous_energy = energy
         lagged += np.conj(at(line, last + taps - 1)) * newest
         energy += power(newest) - power(oldest)
         rounding += energy
         if stride != 1 or not 0 <= rounding <= 1e5 * energy:  # the running sums may have lost five digits
             lagged = _correlation(line, last, now, taps)
             energy = rounding = _correlation(line, now, now, taps).real
-        if automatic and startled(levels, energy):
+        if automatic_delta and startled(levels, energy):
             w.fill(0)
             gain *= 0
         y = w.dtype.type(0)
@@ -92,11 +99,25 @@ def nlms(
         y += gain * lagged
         e = d[n] - y
         output[n], error[n] = y, e
+        overlap = lagged
         lagged -= np.conj(oldest) * at(line, now)
         gain = w.dtype.type(0)
-        if adapt:
+        if quick is not None:
+            if adapt and energy > TINY:
+                rate = kalman_gain(tracked, energy, d[n], e)
+                gain = e * (rate / (1 + rate * fixed) if fixed > 0 else rate)
+                if is_click(tracked[PEAK], y, e):
+                    output[n], error[n] = 0, d[n]
+                if is_probe(tracked):
+                    gram = previous_energy, energy, overlap
+                    held = _project_pair(quick, line, last, now, (targets[0], d[n]), gram, tracked[DELTA])
+                    is_complete = add_probe(tracked, e, held - y, energy, taps)
+                    if is_complete and end_trial(w, quick, tracked, evidence, levels, energy):
+                        gain *= 0  # it was meant for the weights as they were
+            targets[0] = d[n] if adapt else y
+        elif adapt:
             delta = fixed if fixed >= 0 else regulariser(levels, energy, d[n], e, taps, 1)
-            if automatic and outgrown(levels, energy):
+            if automatic_delta and outgrown(levels, energy):
                 w.fill(0)
             elif energy > TINY:
                 gain = step * e / (energy + delta)
@@ -104,6 +125,28 @@ def nlms(
         rounding = np.finfo(np.float64).max  # a signal that follows rows must start its sums afresh
     carried[0], carried[1], carried[2], carried[3] = gain, lagged, energy, rounding
     copy(w, weights)
+
+
+@kernel(allocates=False)
+def _project_pair(quick: Array, line: Array, last: int, now: int, targets: Any, gram: Any, delta: float) -> Any:
+    """A full step of affine projection on two regressors, for quick[0]. Returns the output of quick[1]."""
+    no_overlap()
+    energy_last, energy_now, overlap = gram
+    delta += _LEAST_DELTA * (energy_last + energy_now)
+    inverse = 1 / (energy_last + delta)
+    multiple = overlap * inverse
+    inverse_schur = 1 / (energy_now + delta - (multiple * np.conj(overlap)).real)
+    y_last = y_now = y_held = quick.dtype.type(0)
+    for k in range(quick.shape[1]):
+        y_last += quick[0, k] * at(line, last + k)
+        y_now += quick[0, k] * at(line, now + k)
+        y_held += quick[1, k] * at(line, now + k)
+    error_last = targets[0] - y_last
+    gain_now = (targets[1] - y_now - multiple * error_last) * inverse_schur
+    gain_last = error_last * inverse - np.conj(multiple) * gain_now
+    for k in range(quick.shape[1]):
+        quick[0, k] += gain_last * np.conj(at(line, last + k)) + gain_now * np.conj(at(line, now + k))
+    return y_held
 
 
 @kernel
@@ -118,38 +161,76 @@ def _correlation(line: Array, first: int, second: int, length: int) -> Any:
 def affine_projection(
     line: Array, stride: int, d: Array, output: Array, error: Array, adapt: bool,
     weights: Array, rows: Array, gram: Array, errors: Array, cursor: Array, levels: Array,
+    quick: Array | None, tracked: Array, evidence: Array, targets: Array,
     step: float, fixed: float,
 ) -> None:  # fmt: skip
-    """w ← w + step Xᴴ (X Xᴴ + δ I)⁻¹ e, over a ring X of the latest regressors and their errors e."""
+    """w ← w + step Xᴴ (X Xᴴ + δ I)⁻¹ e, over a ring X of the latest regressors and their errors e.
+
+    With a `quick` filter the step is automatic, and `targets` is the ring of their desired values.
+    """
     order, taps = rows.shape
     factor, gains = np.empty_like(gram), np.empty_like(errors)
+    quick_errors = np.empty_like(errors)
     for n in range(len(d)):
         now = (n + 1) * stride
         cursor[0] = slot = (cursor[0] + 1) % order
         _remember(rows, gram, slot, line, now)
         energy, trace = gram[slot, slot].real, 0.0
-        if adapt and fixed < 0 and startled(levels, energy):
+        if adapt and fixed < 0 and quick is None and startled(levels, energy):
             weights.fill(0)
             errors.fill(0)
         output[n] = dot(weights, line, now)
         error[n] = e = d[n] - output[n]
         errors[slot] = e if adapt else 0
+        if quick is not None:
+            targets[slot] = d[n] if adapt else output[n]
         if not adapt:
             continue
         for i in range(order):
             trace += gram[i, i].real
+        if quick is not None:
+            if energy <= TINY:
+                continue
+            y = output[n]
+            rate = kalman_gain(tracked, energy, d[n], e)
+            if is_click(tracked[PEAK], y, e):
+                output[n], error[n] = 0, d[n]
+            if rate > 0:
+                delta = max(fixed, tracked[DELTA], 1e-12 * trace)
+                step = min(rate * (energy + delta), 1.0) / np.sqrt(order)  # each sample's noise is used `order` times
+                _project(weights, rows, gram, errors, step, delta, factor, gains)
+            if is_probe(tracked):
+                _errors(quick[0], rows, targets, quick_errors)
+                _project(quick[0], rows, gram, quick_errors, 1.0, tracked[DELTA] + _LEAST_DELTA * trace, factor, gains)
+                is_complete = add_probe(tracked, e, dot(quick[1], line, now) - y, energy, taps)
+                if is_complete and end_trial(weights, quick, tracked, evidence, levels, energy):
+                    _errors(weights, rows, targets, errors)
+            continue
         delta = fixed if fixed >= 0 else regulariser(levels, energy, d[n], e, taps, 1)
         delta = max(delta, 1e-12 * trace)  # a tone makes X Xᴴ singular
         if fixed < 0 and outgrown(levels, energy):
             weights.fill(0)
             errors.fill(0)
         elif trace > TINY:
-            _solve(gram, delta, errors, factor, gains)
-            for i in range(order):
-                gain = step * gains[i]
-                errors[i] = (1 - step) * errors[i] + delta * gain  # the errors under the new weights
-                for k in range(taps):
-                    weights[k] += gain * np.conj(rows[i, k])
+            _project(weights, rows, gram, errors, step, delta, factor, gains)
+
+
+@kernel(inline=True)
+def _project(
+    weights: Array, rows: Array, gram: Array, errors: Array, step: float, delta: float, factor: Array, gains: Array
+) -> None:
+    _solve(gram, delta, errors, factor, gains)
+    for i in range(len(rows)):
+        gain = step * gains[i]
+        errors[i] = (1 - step) * errors[i] + delta * gain  # the errors under the new weights
+        for k in range(rows.shape[1]):
+            weights[k] += gain * np.conj(rows[i, k])
+
+
+@kernel
+def _errors(weights: Array, rows: Array, targets: Array, errors: Array) -> None:
+    for i in range(len(rows)):
+        errors[i] = targets[i] - dot(weights, rows[i], 0)
 
 
 @kernel

@@ -10,7 +10,7 @@ import numpy as np
 from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.common import SLOW, TINY, aligned, at, copy, dot, power
+from linbayes.filters.recursions.common import SLOW, TINY, aligned, at, copy, dot, is_click, power
 
 FLAT = 1 / TINY  # the variance of a weight whose input has been zero throughout
 _START = 1e-2  # the precision that steadies a weight at first, as a share of a loud sample's
@@ -23,7 +23,7 @@ _RECENT, _LONG_RUN, _HELD, LOUDEST = range(INPUTS)  # one row each, with a colum
 @kernel
 def kalman(
     line: Array, stride: int, d: Array, output: Array, error: Array, adapt: bool,
-    weights: Array, covariance: Array, anchor: Array, inputs: Array, levels: Array,
+    weights: Array, covariance: Array, anchor: Array, inputs: Array, levels: Array, peak: Array,
     forgetting: float, drift: float, spread: Array,
 ) -> None:  # fmt: skip
     """g = P conj(x), α = 1 + x·g, w ← w + g e / α, P ← (P − g gᴴ / α) / forgetting + drift I.
@@ -62,6 +62,9 @@ def kalman(
             root.fill(0)
             levels[_GROWTH] = 0
             alpha = _update_then_project(cov, root, 1.0, 0.0, line, now, gain)
+        peak[0] = max(peak[0], power(d[n]))
+        if levels[_AGE] <= 4 * taps and is_click(peak[0], output[n], error[n]):  # the first weights fit mostly noise
+            output[n], error[n] = 0, d[n]
         scale = 1 / np.sqrt(alpha)
         for k in range(taps):
             root[k] = gain[k] * scale

@@ -32,7 +32,7 @@ def partitioned_lms(
     while done < len(d):
         position = cursor[0] % block
         count = min(block - position, len(d) - done)
-        _add_response(weights[:block], line, frame + done, ahead[position : position + count])
+        add_response(weights[:block], line, frame + done, ahead[position : position + count])
         for j in range(count):
             n, k = np.uintp(done + j), np.uintp(position + j)
             if adapt and startled(levels, len(weights) * power(at(line, frame + done + j))):
@@ -45,7 +45,7 @@ def partitioned_lms(
         cursor[0] = (position + count) % block
         if cursor[0] == 0:
             cursor[1] = newest = (cursor[1] - 1) % len(spectra)
-            _place(line[done : done + frame], 0, scratch[0])
+            place(line[done : done + frame], 0, scratch[0])
             forward(scratch[0], scratch[1], twiddles)
             copy(scratch[0], spectra[newest])
             update = adapt and _normalised_error(weights, spectra, powers, pending, frame, levels, twiddles, scratch)
@@ -53,7 +53,7 @@ def partitioned_lms(
 
 
 @kernel(exact=True)
-def _add_response(weights: Array, line: Array, now: int, output: Array) -> None:
+def add_response(weights: Array, line: Array, now: int, output: Array) -> None:
     """output[j] += Σ weights[k] line[now + j − k], eight taps a pass, in an order that no split can change."""
     no_overlap()
     rest = len(weights) // 8 * 8
@@ -76,18 +76,16 @@ def _normalised_error(
     """Leave E / (S + δ) in scratch[2], with S the regressor's energy by bin; False if there is no update."""
     values, spare, gains, energy = scratch
     block, bins = pending.shape[1], len(powers)
-    mean = _energy(spectra, block / frame, energy)
-    delta = regulariser(levels, mean, _rms(pending[1]), _rms(pending[0]), len(weights), block)
-    for k in range(bins):  # follow a rise at once, and a fall slowly
-        powers[k] = _SMOOTHING * powers[k] + (1 - _SMOOTHING) * energy[k] + TINY
-        energy[k] = max(energy[k], powers[k])
+    mean = bin_energies(spectra, block / frame, energy)
+    delta = regulariser(levels, mean, rms(pending[1]), rms(pending[0]), len(weights), block)
+    hold_peaks(powers, energy)
     if outgrown(levels, mean):
         weights.fill(0)
         return False
     if mean <= TINY:
         return False
-    _blur(block, frame, twiddles, scratch)
-    _place(pending[0], frame - block, values)
+    blur(block, frame, twiddles, scratch)
+    place(pending[0], frame - block, values)
     forward(values, spare, twiddles)
     for k in range(bins):
         put(gains, gains, k, get(values, k) * (1 / (energy[k] + delta)))
@@ -95,7 +93,15 @@ def _normalised_error(
 
 
 @kernel
-def _blur(block: int, frame: int, twiddles: Array, scratch: Scratch) -> None:
+def hold_peaks(powers: Array, energy: Array) -> None:
+    """Make each bin's energy follow a rise at once, and a fall slowly."""
+    for k in range(len(powers)):
+        powers[k] = _SMOOTHING * powers[k] + (1 - _SMOOTHING) * energy[k] + TINY
+        energy[k] = max(energy[k], powers[k])
+
+
+@kernel
+def blur(block: int, frame: int, twiddles: Array, scratch: Scratch) -> None:
     """Raise each bin's energy to what leaks into it through a window one block long, as the error's does.
 
     Without this, a weak bin beside a strong one takes a huge step on its neighbour's error.
@@ -127,34 +133,34 @@ def _next_block(
     for p in range(len(spectra)):
         partition = weights[p * block : (p + 1) * block]
         if step:
-            _correlate(gains, spectra[(newest + p) % len(spectra)], values, values)
+            correlate(gains, spectra[(newest + p) % len(spectra)], values, values)
             backward(values, spare, twiddles)
-            _add(values, 0, step / bins, partition)
+            add_frame(values, 0, step / bins, partition)
         if p:
-            _place(partition, 0, values)
+            place(partition, 0, values)
             forward(values, spare, twiddles)
-            _convolve(values, spectra[(newest + p - 1) % len(spectra)], total, total)
+            convolve(values, spectra[(newest + p - 1) % len(spectra)], total, total)
     ahead.fill(0)
     backward(total, spare, twiddles)
-    _add(total, frame - block, 1 / bins, ahead)
+    add_frame(total, frame - block, 1 / bins, ahead)
 
 
 @kernel
-def _correlate(error: Array, x: Array, real: Array, imag: Array) -> None:
+def correlate(error: Array, x: Array, real: Array, imag: Array) -> None:
     no_overlap()
     for k in range(len(x) // 2):
         put(real, imag, k, get(error, k) * np.conj(get(x, k)))
 
 
 @kernel
-def _convolve(w: Array, x: Array, real: Array, imag: Array) -> None:
+def convolve(w: Array, x: Array, real: Array, imag: Array) -> None:
     no_overlap()
     for k in range(len(x) // 2):
         put(real, imag, k, complex(real[k], at(imag, k + len(imag) // 2)) + get(w, k) * get(x, k))
 
 
 @kernel
-def _energy(spectra: Array, scale: float, energy: Array) -> float:
+def bin_energies(spectra: Array, scale: float, energy: Array) -> float:
     """Fill in each bin's power, summed over the partitions, and return its mean."""
     bins = len(energy) // 2
     energy.fill(0)
@@ -166,7 +172,7 @@ def _energy(spectra: Array, scale: float, energy: Array) -> float:
 
 
 @kernel
-def _rms(samples: Array) -> float:
+def rms(samples: Array) -> float:
     total = 0.0
     for k in range(len(samples)):
         total += power(samples[k])
@@ -174,7 +180,7 @@ def _rms(samples: Array) -> float:
 
 
 @kernel
-def _place(samples: Array, start: int, values: Array) -> None:
+def place(samples: Array, start: int, values: Array) -> None:
     """Make `values` a frame that is zero but for `samples`, from `start` on."""
     values.fill(0)
     for k in range(len(samples)):
@@ -185,7 +191,7 @@ def _place(samples: Array, start: int, values: Array) -> None:
 
 
 @kernel
-def _add(values: Array, start: int, scale: float, samples: Array) -> None:
+def add_frame(values: Array, start: int, scale: float, samples: Array) -> None:
     """Add the frame's samples from `start` on."""
     for k in range(len(samples)):
         sample = samples[k]

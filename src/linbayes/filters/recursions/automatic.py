@@ -1,0 +1,80 @@
+"""The automatic step of NLMS and affine projection: a Kalman filter with one variance for all the weights.
+
+The quick filter of `evidence` is an affine projection that runs on one sample in eight, called a probe. It has two
+rows of weights: those that it adapts, and a copy that is held for a trial. Weights that adapt at every sample can
+predict a coloured wanted signal from its own recent past, and so would seem to explain it. Held weights cannot.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from linbayes.core.jit import kernel
+from linbayes.core.typing import Array
+from linbayes.filters.recursions.common import TINY, copy, outgrown, power, prior_variance, regulariser
+from linbayes.filters.recursions.evidence import SUMS, is_astray, move_toward, quick_regulariser, raised, terms, weigh
+
+TRACKED = SUMS + 10  # the present trial's sums, then these:
+PEAK, DELTA, _VARIANCE, _NOISE, _PROBES, _WAIT = range(SUMS, SUMS + 6)
+_ELAPSED, _STEPS, _DESIRED, _ERROR = range(SUMS + 6, TRACKED)  # totals over the trial's samples
+
+_SPACING = 8  # samples from one probe to the next
+_FEWEST_PROBES = 8  # in a trial
+_NOISE_KEPT = 1 - 1 / 32  # of the error's power, per sample
+_NOVELTY = 1 / 3  # the share of a regressor taken to be new: successive ones are alike, unless the input is white
+
+
+@kernel(inline=True)
+def kalman_gain(tracked: Array, energy: float, d: Any, error: Any) -> float:
+    """Take in a sample, and return the step over ‖x‖²: the weights' variance over the error's, up to a step of 1."""
+    tracked[_NOISE] = _NOISE_KEPT * tracked[_NOISE] + TINY + (1 - _NOISE_KEPT) * power(error)
+    gain = tracked[_VARIANCE] / max(tracked[_NOISE], tracked[_VARIANCE] * energy)
+    tracked[PEAK] = max(tracked[PEAK], power(d))
+    tracked[_WAIT] -= 1
+    tracked[_ELAPSED] += 1
+    tracked[_STEPS] += gain * energy
+    tracked[_DESIRED] += power(d)
+    tracked[_ERROR] += power(error)
+    return gain
+
+
+@kernel(inline=True)
+def is_probe(tracked: Array) -> bool:
+    return tracked[_WAIT] <= 0
+
+
+@kernel(inline=True)
+def add_probe(tracked: Array, error: Any, gap: Any, energy: float, taps: int) -> bool:
+    """Add a probe to the trial, and return whether the trial is complete."""
+    term = terms(error, gap, energy, tracked[_NOISE])
+    for k in range(SUMS):
+        tracked[k] += term[k]
+    tracked[_PROBES] += 1
+    spacing = 1 if tracked[_PROBES] < 256 + 4 * taps else _SPACING  # at first the main filter waits on the quick one
+    tracked[_WAIT] = spacing
+    return tracked[_ELAPSED] >= max(_FEWEST_PROBES * spacing, taps / 4)
+
+
+@kernel(allocates=False)
+def end_trial(weights: Array, quick: Array, tracked: Array, evidence: Array, levels: Array, energy: float) -> bool:
+    """Act on the trial and start the next. Returns whether `weights` changed."""
+    taps = len(weights)
+    samples = tracked[_ELAPSED]
+    regulariser(levels, energy, np.sqrt(tracked[_DESIRED] / samples), np.sqrt(tracked[_ERROR] / samples), taps, samples)
+    tracked[DELTA] = quick_regulariser(levels)
+    tracked[_VARIANCE] /= 1 + _NOVELTY * tracked[_STEPS] / taps  # precisions add
+    share, variance = weigh(evidence, tracked, prior_variance(levels))
+    if share:
+        move_toward(quick[1], share, weights)
+        tracked[_VARIANCE] = raised(tracked[_VARIANCE], share, variance)
+    restart = outgrown(levels, energy)
+    if restart:
+        weights.fill(0)
+        tracked[_VARIANCE] = 0
+    if restart or is_astray(evidence):
+        copy(weights, quick[0])
+        evidence.fill(0)
+    copy(quick[0], quick[1])
+    tracked[:SUMS].fill(0)
+    tracked[_ELAPSED:].fill(0)
+    return restart or share > 0
