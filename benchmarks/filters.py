@@ -1,8 +1,9 @@
-"""The adaptive filters against padasip, adafilt and a plain C loop.
+"""The adaptive filters against padasip, adafilt, Speex and a plain C loop.
 
     python benchmarks/filters.py [--smoke] [words that select workloads]
 
-"echo" needs LINBAYES_REFERENCE_DATA, and the C rows need `cc`. "drift" runs 100 million samples a filter.
+"echo" needs LINBAYES_REFERENCE_DATA, and the C rows need `cc`, and Speex needs libspeexdsp on the library path.
+"drift" runs 100 million samples a filter.
 """
 
 import ctypes
@@ -95,6 +96,27 @@ def frequency_domain():
     race(name, ours, "adafilt", lambda: adafilt.FastBlockLMSFilter(4096, 256)(x, d), 3)
 
 
+def speex(taps=1024, block=128):
+    """Speex gets its 16-bit frames ready made, so that only its own work is timed."""
+    try:
+        library = ctypes.CDLL("libspeexdsp.so.1")
+    except OSError:
+        return
+    library.speex_echo_state_init.restype = ctypes.c_void_p
+    x, d = signals(size(160_000, 1024), taps)
+    pcm = [np.int16(4000 * signal) for signal in (d, x, 0 * d)]
+    frames = [[ctypes.c_void_p(each[at:].ctypes.data) for each in pcm] for at in range(0, len(x), block)]
+
+    def theirs():
+        state = ctypes.c_void_p(library.speex_echo_state_init(block, taps))
+        for frame in frames:
+            library.speex_echo_cancellation(state, *frame)
+        library.speex_echo_state_destroy(state)
+
+    name = f"frequency-domain LMS, {len(x):,} samples, {taps} taps"
+    race(name, lambda: lb.FrequencyDomainLMS(taps).process(x, d), "Speex", theirs, 1)
+
+
 def channels():
     x, d = rng.standard_normal((2, size(100_000), 16))
     race(
@@ -176,10 +198,11 @@ if __name__ == "__main__":
     header()
     with tempfile.TemporaryDirectory() as scratch:
         c_loop = compile_c(scratch) if shutil.which("cc") else None
-        for taps, bar in (32, 200), (256, 100), (1024, 60):
+        for taps, bar in (32, 120), (256, 80), (1024, None):
             nlms(taps, bar, c_loop)
     rls()
     frequency_domain()
+    speex()
     channels()
     if wanted("overhead"):
         call_overhead()

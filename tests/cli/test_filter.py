@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 import soundfile
 from numpy.testing import assert_allclose
+from scipy.signal import fftconvolve, lfilter, resample_poly
 
 import linbayes as lb
 from linbayes.cli import main
@@ -30,7 +31,9 @@ def run(line):
 @pytest.mark.parametrize(
     ("options", "adaptive"),
     [
-        ("", lambda: lb.NLMS(1024)),
+        ("", lambda: lb.FrequencyDomainLMS(3200)),
+        ("--method nlms --step auto", lambda: lb.NLMS(1024)),
+        ("--method nlms --step 0.5", lambda: lb.NLMS(1024, 0.5)),
         ("--method lms --taps 8 --step 2", lambda: lb.LMS(8, 2)),
         ("--method affine --taps 8 --order 2", lambda: lb.AffineProjection(8, 2)),
         ("--method rls --forgetting 0.99", lambda: lb.RLS(32, 0.99)),
@@ -88,7 +91,9 @@ def test_memory_does_not_grow_with_the_file():
     [
         ("x.wav fast.wav", "8000 Hz and fast.wav has 16000 Hz"),
         ("x.wav short.wav", "6000 samples and short.wav has 10"),
-        ("stereo.wav d.wav", "2 channels"),
+        ("three.wav stereo.wav", "3 channels"),
+        ("stereo.wav d.wav --step 0.5", "automatic step"),
+        ("x.wav d.wav --step fast", "'auto', or"),
         ("x.wav absent.wav", "absent.wav"),
         ("x.wav nan.wav", "nan.wav: sample 11 "),
         ("x.wav both.csv", "--desired-column one of 'far', 'mic'"),
@@ -105,6 +110,7 @@ def test_a_failure_is_one_clear_line_and_writes_nothing(signals, tmp_path, capsy
     soundfile.write("fast.wav", d, 16_000)
     soundfile.write("short.wav", d[:10], 8000)
     soundfile.write("stereo.wav", np.c_[x, x], 8000)
+    soundfile.write("three.wav", np.c_[x, x, x], 8000)
     soundfile.write("nan.wav", np.r_[d[:10], np.nan, d[11:]], 8000, "FLOAT")
     pl.DataFrame({"a": range(10), "b": [1, 2, None, *range(7)]}).write_csv("gap.csv")
     assert run(f"{line} --out e.wav") == 1
@@ -142,3 +148,58 @@ def test_whole_recordings_of_different_lengths_are_refused(signals, capsys):
     soundfile.write("half.wav", signals[1][:3000], 8000)
     assert run("x.wav half.wav --out e.wav") == 1
     assert "The lengths differ" in capsys.readouterr().err
+
+
+def cleaned(capsys, x, d, options="", rate=8000):
+    """The JSON report, and the signal that was written."""
+    soundfile.write("x.wav", x, rate, "FLOAT")
+    soundfile.write("d.wav", d, rate, "FLOAT")
+    assert run(f"x.wav d.wav --out e.wav --json {options}") == 0
+    return json.loads(capsys.readouterr().out), soundfile.read("e.wav")[0]
+
+
+@pytest.mark.parametrize("delay", [0, 5000, -3000])
+@pytest.mark.parametrize("given", [False, True])
+def test_the_delay_is_found_and_the_result_keeps_the_microphone_s_timing(capsys, monkeypatch, delay, given):
+    monkeypatch.setattr("linbayes.cli.filter._VALUES", 1700)
+    x, wanted = np.random.default_rng(0).uniform(-0.3, 0.3, (2, 40_000)) * [[1], [0.01]]
+    echo = lfilter([0.3, 0, 0, 0.5], 1, np.roll(np.r_[x, 0 * x], delay))[:40_000]
+    report, error = cleaned(capsys, x, echo + wanted, "--taps 256" + f" --delay={delay}" * given)
+    assert report["delay"] == delay
+    assert report["explained"]
+    assert (error - wanted)[20_000:].std() < 0.3 * wanted.std()
+
+
+@pytest.mark.parametrize("method", ["frequency", "nlms", "rls"])
+@pytest.mark.parametrize("microphones", [1, 2])
+def test_both_loudspeakers_are_taken_from_each_microphone(capsys, monkeypatch, method, microphones):
+    monkeypatch.setattr("linbayes.cli.filter._VALUES", 1700)
+    left, other = np.random.default_rng(0).uniform(-0.2, 0.2, (2, 20_000))
+    right = left + other
+    echo = lfilter([0.5, 0.2], 1, left) + lfilter([0, -0.3, 0.4], 1, right)
+    _, error = cleaned(capsys, np.c_[left, right], np.c_[echo, -echo][:, :microphones], f"--taps 32 --method {method}")
+    assert error[10_000:].std() < 1e-3 * echo.std()
+
+
+def test_an_unrelated_reference_is_called_so(capsys):
+    x, d = np.random.default_rng(0).uniform(-0.5, 0.5, (2, 40_000))
+    report, error = cleaned(capsys, x, d)
+    assert not report["explained"]
+    assert report["delay"] == 0
+    assert (error - d).std() < 0.1 * d.std()
+    assert run("x.wav d.wav --out e.wav") == 0
+    printed = capsys.readouterr().out
+    assert "x.wav explains nothing in d.wav" in printed
+    assert "fell" not in printed
+
+
+@pytest.mark.parametrize("delay", [0, 8820])
+def test_speech_through_a_real_room_with_no_options(reference, capsys, delay):
+    sentence, rate = soundfile.read(reference / "audio" / "librivox_flatland.wav")
+    room, _ = soundfile.read(reference / "audio" / "rir_seminar_room.wav")
+    speeds = np.random.default_rng(0).integers(16, 25, 22)
+    x = np.concatenate([resample_poly(sentence, speed, 20) for speed in speeds])[: 30 * rate] / 2
+    d = fftconvolve(x, np.r_[np.zeros(delay), room])[: len(x)]
+    d /= 2 * np.abs(d).max()
+    _, error = cleaned(capsys, x, d, rate=rate)
+    assert error[15 * rate :].std() < 0.1 * d[15 * rate :].std()

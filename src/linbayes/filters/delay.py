@@ -19,11 +19,12 @@ def find_delay(x: Recording, d: Recording, rate: int, taps: int) -> int:
     """The lag in samples at which `x` first reaches `d`, negative if `d` is ahead. It is 0 if no lag stands out."""
     longest = min(round(LONGEST_DELAY * rate), d.samples // 2)
     lags = np.arange(-longest, longest + 1)
+    hop = 1 << (2 * longest).bit_length()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the pass that filters the recordings will give the same warnings
-        strength = _correlation(x, d, hop=1 << (2 * longest).bit_length())[lags]
+        strength = _correlation(x, d, hop)[lags]
     peak = strength.max()
-    chance = _SIGNIFICANT * np.median(strength)
+    chance = max(_SIGNIFICANT * np.median(strength), hop**-0.5)  # the second is what unrelated noises give
     if not peak > chance:
         return 0
     # A periodic input has a peak in every period. Take the one that needs the least delay.

@@ -8,11 +8,11 @@ from linbayes.core.errors import InputError
 from linbayes.core.typing import Array
 from linbayes.filters.base import AdaptiveFilter, Arrays, State
 from linbayes.filters.recursions.common import LEVELS, aligned
+from linbayes.filters.recursions.evidence import EVIDENCE
 from linbayes.filters.recursions.partitioned import partitioned_lms
+from linbayes.filters.recursions.partitioned_kalman import ROWS, partitioned_kalman
 from linbayes.filters.recursions.transform import twiddles
 from linbayes.filters.settings import Step, automatic_or, count, number, setting
-from linbayes.filters.recursions.evidence import EVIDENCE
-from linbayes.filters.recursions.partitioned_kalman import ROWS, partitioned_kalman
 
 _step = automatic_or(number(lambda step: 0 < step <= 1, "'auto', or above 0 and at most 1, such as 0.5"))
 

@@ -127,7 +127,9 @@ class AffineProjection(AdaptiveFilter):
         return state | _automatic_state(self.taps, self.order, dtype) if self.step == "auto" else state
 
     def _recur(self, line: Array, stride: int, d: Array, results: Any, adapt: bool, state: Arrays) -> None:
-        descent.affine_projection(line, stride, d, *results, adapt, *state, *_last_arguments(self.step, self.regularisation))
+        descent.affine_projection(
+            line, stride, d, *results, adapt, *state, *_last_arguments(self.step, self.regularisation)
+        )
 
 
 def _automatic_state(taps: int, order: int, dtype: type) -> State:

@@ -12,7 +12,16 @@ import numpy as np
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
 from linbayes.filters.recursions.common import TINY, copy, outgrown, power, prior_variance, regulariser
-from linbayes.filters.recursions.evidence import SUMS, is_astray, move_toward, quick_regulariser, raised, terms, weigh
+from linbayes.filters.recursions.evidence import (
+    AGREEMENT,
+    SUMS,
+    is_astray,
+    move_toward,
+    quick_regulariser,
+    raised,
+    terms,
+    weigh,
+)
 
 TRACKED = SUMS + 10  # the present trial's sums, then these:
 PEAK, DELTA, _VARIANCE, _NOISE, _PROBES, _WAIT = range(SUMS, SUMS + 6)
@@ -25,17 +34,26 @@ _NOVELTY = 1 / 3  # the share of a regressor taken to be new: successive ones ar
 
 
 @kernel(inline=True)
-def kalman_gain(tracked: Array, energy: float, d: Any, error: Any) -> float:
-    """Take in a sample, and return the step over ‖x‖²: the weights' variance over the error's, up to a step of 1."""
+def novel_energy(energy: float, previous_energy: float, overlap: Any) -> float:
+    """The energy of the part of a regressor that the previous one does not predict.
+
+    A coloured input's strong directions are learnt first, so the error that remains follows this and not ‖x‖².
+    """
+    return max(energy - (overlap / (previous_energy + TINY) * np.conj(overlap)).real, 1e-3 * energy)
+
+
+@kernel(inline=True)
+def kalman_step(tracked: Array, novel: float, d: Any, error: Any) -> float:
+    """Take in a sample, and return the step: the share of the error's power that the weights' variance accounts for."""
     tracked[_NOISE] = _NOISE_KEPT * tracked[_NOISE] + TINY + (1 - _NOISE_KEPT) * power(error)
-    gain = tracked[_VARIANCE] / max(tracked[_NOISE], tracked[_VARIANCE] * energy)
+    step = min(tracked[_VARIANCE] * novel / tracked[_NOISE], 1.0)
     tracked[PEAK] = max(tracked[PEAK], power(d))
     tracked[_WAIT] -= 1
     tracked[_ELAPSED] += 1
-    tracked[_STEPS] += gain * energy
+    tracked[_STEPS] += step
     tracked[_DESIRED] += power(d)
     tracked[_ERROR] += power(error)
-    return gain
+    return step
 
 
 @kernel(inline=True)
@@ -44,9 +62,9 @@ def is_probe(tracked: Array) -> bool:
 
 
 @kernel(inline=True)
-def add_probe(tracked: Array, error: Any, gap: Any, energy: float, taps: int) -> bool:
+def add_probe(tracked: Array, error: Any, gap: Any, novel: float, taps: int) -> bool:
     """Add a probe to the trial, and return whether the trial is complete."""
-    term = terms(error, gap, energy, tracked[_NOISE])
+    term = terms(error, gap, novel, tracked[_NOISE])
     for k in range(SUMS):
         tracked[k] += term[k]
     tracked[_PROBES] += 1
@@ -56,14 +74,17 @@ def add_probe(tracked: Array, error: Any, gap: Any, energy: float, taps: int) ->
 
 
 @kernel(allocates=False)
-def end_trial(weights: Array, quick: Array, tracked: Array, evidence: Array, levels: Array, energy: float) -> bool:
+def end_trial(
+    weights: Array, quick: Array, tracked: Array, evidence: Array, levels: Array, energy: float, novel: float
+) -> bool:
     """Act on the trial and start the next. Returns whether `weights` changed."""
     taps = len(weights)
     samples = tracked[_ELAPSED]
     regulariser(levels, energy, np.sqrt(tracked[_DESIRED] / samples), np.sqrt(tracked[_ERROR] / samples), taps, samples)
     tracked[DELTA] = quick_regulariser(levels)
     tracked[_VARIANCE] /= 1 + _NOVELTY * tracked[_STEPS] / taps  # precisions add
-    share, variance = weigh(evidence, tracked, prior_variance(levels))
+    scatter = tracked[AGREEMENT] ** 2  # successive samples are alike, so only whole trials vary independently
+    share, variance = weigh(evidence, tracked, scatter, prior_variance(levels) * energy / novel)
     if share:
         move_toward(quick[1], share, weights)
         tracked[_VARIANCE] = raised(tracked[_VARIANCE], share, variance)

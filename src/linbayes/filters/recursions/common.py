@@ -119,6 +119,6 @@ def _harmful(levels: Array) -> bool:
 
 
 @kernel(inline=True)
-def is_click(peak: float, output: Any, error: Any) -> bool:
-    """Whether the output and the error are both louder than `peak`, the largest power of d so far."""
-    return min(power(output), power(error)) > peak
+def is_click(peak: float, error: Any) -> bool:
+    """Whether the error is far louder than `peak`, the largest power of d so far: by 4.8 dB."""
+    return power(error) > 3 * peak

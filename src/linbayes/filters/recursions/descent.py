@@ -7,8 +7,19 @@ import numpy as np
 from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
-from linbayes.filters.recursions.automatic import DELTA, PEAK, add_probe, end_trial, is_probe, kalman_gain
-from linbayes.filters.recursions.common import TINY, aligned, at, copy, dot, is_click, outgrown, power, regulariser, startled
+from linbayes.filters.recursions.automatic import DELTA, PEAK, add_probe, end_trial, is_probe, kalman_step, novel_energy
+from linbayes.filters.recursions.common import (
+    TINY,
+    aligned,
+    at,
+    copy,
+    dot,
+    is_click,
+    outgrown,
+    power,
+    regulariser,
+    startled,
+)
 
 _LEAST_DELTA = 1e-6  # of the energy, in a quick filter: a tone makes X Xᴴ singular
 
@@ -104,15 +115,15 @@ def nlms(
         gain = w.dtype.type(0)
         if quick is not None:
             if adapt and energy > TINY:
-                rate = kalman_gain(tracked, energy, d[n], e)
-                gain = e * (rate / (1 + rate * fixed) if fixed > 0 else rate)
-                if is_click(tracked[PEAK], y, e):
+                novel = novel_energy(energy, previous_energy, overlap)
+                gain = e * (1 / (energy + max(fixed, 0.0))) * kalman_step(tracked, novel, d[n], e)
+                if is_click(tracked[PEAK], e):
                     output[n], error[n] = 0, d[n]
                 if is_probe(tracked):
                     gram = previous_energy, energy, overlap
                     held = _project_pair(quick, line, last, now, (targets[0], d[n]), gram, tracked[DELTA])
-                    is_complete = add_probe(tracked, e, held - y, energy, taps)
-                    if is_complete and end_trial(w, quick, tracked, evidence, levels, energy):
+                    is_complete = add_probe(tracked, e, held - y, novel, taps)
+                    if is_complete and end_trial(w, quick, tracked, evidence, levels, energy, novel):
                         gain *= 0  # it was meant for the weights as they were
             targets[0] = d[n] if adapt else y
         elif adapt:
@@ -192,18 +203,19 @@ def affine_projection(
             if energy <= TINY:
                 continue
             y = output[n]
-            rate = kalman_gain(tracked, energy, d[n], e)
-            if is_click(tracked[PEAK], y, e):
+            before = (slot - 1) % order
+            novel = novel_energy(energy, gram[before, before].real, gram[slot, before]) if order > 1 else energy
+            step = kalman_step(tracked, novel, d[n], e) / np.sqrt(order)  # each sample's noise is used `order` times
+            if is_click(tracked[PEAK], e):
                 output[n], error[n] = 0, d[n]
-            if rate > 0:
+            if step > 0:
                 delta = max(fixed, tracked[DELTA], 1e-12 * trace)
-                step = min(rate * (energy + delta), 1.0) / np.sqrt(order)  # each sample's noise is used `order` times
                 _project(weights, rows, gram, errors, step, delta, factor, gains)
             if is_probe(tracked):
                 _errors(quick[0], rows, targets, quick_errors)
                 _project(quick[0], rows, gram, quick_errors, 1.0, tracked[DELTA] + _LEAST_DELTA * trace, factor, gains)
-                is_complete = add_probe(tracked, e, dot(quick[1], line, now) - y, energy, taps)
-                if is_complete and end_trial(weights, quick, tracked, evidence, levels, energy):
+                is_complete = add_probe(tracked, e, dot(quick[1], line, now) - y, novel, taps)
+                if is_complete and end_trial(weights, quick, tracked, evidence, levels, energy, novel):
                     _errors(weights, rows, targets, errors)
             continue
         delta = fixed if fixed >= 0 else regulariser(levels, energy, d[n], e, taps, 1)

@@ -20,8 +20,8 @@ from linbayes.filters.recursions.common import TINY, error_power, power, prior_v
 Trial = tuple[float, float, float, float]
 
 SUMS = 4  # of a trial: Σ e u, Σ u², Σ e² and Σ ‖x‖², each term weighted as in `terms`
-_AGREEMENT, _GAP, _ERROR, _ENERGY = range(SUMS)
-EVIDENCE = 5  # the first three of those over recent trials, then Σ agreement² and Σ agreement² ln(variance)
+AGREEMENT, _GAP, _ERROR, _ENERGY = range(SUMS)
+EVIDENCE = 5  # the first three of those over recent trials, then Σ scatter and Σ scatter ln(variance)
 _SCATTER, _LOG_VARIANCE = range(3, EVIDENCE)
 
 _KEPT = 1 - 1 / 32  # of the evidence, per trial
@@ -37,20 +37,20 @@ def terms(error: Any, gap: Any, energy: float, noise: float) -> Trial:
 
 
 @kernel
-def weigh(evidence: Array, trial: Any, prior: float) -> tuple[float, float]:
+def weigh(evidence: Array, trial: Any, scatter: float, prior: float) -> tuple[float, float]:
     """Take in a trial's sums. Returns the share of the way to the quick weights to go, and their variance.
 
-    The share is the slope of e against u, if that is significant. Its standard error comes from the scatter of whole
-    trials, so it holds for coloured signals. The variance is what the errors show, and at most `prior`.
+    The share is the slope of e against u, if that is significant. `scatter` is the variance that chance gives the
+    trial's agreement. The variance is what the errors show, and at most `prior`.
     """
     if not trial[_GAP] > TINY:
         return 0.0, 0.0
     latest = (trial[_ERROR] + trial[_GAP]) / (trial[_ENERGY] + TINY)
     for k in range(_SCATTER):
         evidence[k] = _KEPT * evidence[k] + trial[k]
-    evidence[_SCATTER] = _KEPT**2 * evidence[_SCATTER] + trial[_AGREEMENT] ** 2
-    evidence[_LOG_VARIANCE] = _KEPT**2 * evidence[_LOG_VARIANCE] + trial[_AGREEMENT] ** 2 * np.log(latest)
-    agreement = evidence[_AGREEMENT]
+    evidence[_SCATTER] = _KEPT**2 * evidence[_SCATTER] + scatter
+    evidence[_LOG_VARIANCE] = _KEPT**2 * evidence[_LOG_VARIANCE] + scatter * np.log(latest)
+    agreement = evidence[AGREEMENT]
     gap = evidence[_GAP]
     slope = agreement / gap
     unexplained = max(1 - slope * agreement / (evidence[_ERROR] + TINY), 0.0)
@@ -61,7 +61,7 @@ def weigh(evidence: Array, trial: Any, prior: float) -> tuple[float, float]:
     share = min(slope, 1.0) * min(variance / latest, 1.0)
     # The sums as they would have been after the move, e − share u and (1 − share) u, so that no evidence counts twice.
     evidence[_ERROR] = max(evidence[_ERROR] - share * (2 * agreement - share * gap), 0.0)
-    evidence[_AGREEMENT] = (1 - share) * (agreement - share * gap)
+    evidence[AGREEMENT] = (1 - share) * (agreement - share * gap)
     for k in (_GAP, _SCATTER, _LOG_VARIANCE):
         evidence[k] *= (1 - share) ** 2
     return share, min(_UNSEEN * variance, prior)
@@ -70,7 +70,7 @@ def weigh(evidence: Array, trial: Any, prior: float) -> tuple[float, float]:
 @kernel
 def is_astray(evidence: Array) -> bool:
     """Whether the quick filter has four times the error, and should start again from the main one."""
-    excess = evidence[_GAP] - 2 * evidence[_AGREEMENT]
+    excess = evidence[_GAP] - 2 * evidence[AGREEMENT]
     return not excess <= 3 * evidence[_ERROR]
 
 

@@ -63,7 +63,7 @@ def kalman(
             levels[_GROWTH] = 0
             alpha = _update_then_project(cov, root, 1.0, 0.0, line, now, gain)
         peak[0] = max(peak[0], power(d[n]))
-        if levels[_AGE] <= 4 * taps and is_click(peak[0], output[n], error[n]):  # the first weights fit mostly noise
+        if levels[_AGE] <= 4 * taps and is_click(peak[0], error[n]):  # the first weights fit mostly noise
             output[n], error[n] = 0, d[n]
         scale = 1 / np.sqrt(alpha)
         for k in range(taps):

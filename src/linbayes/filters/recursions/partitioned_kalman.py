@@ -30,6 +30,7 @@ Ring = tuple[Array, int, int, int]  # the inputs' spectra, the place of the newe
 Learner = tuple[Array, Array, Array, Array, Array, Array]  # powers, levels, quick, variances, noise and evidence
 
 ROWS = 7  # of scratch
+_FLOOR = 0.03  # of the mean error power, in a trial: the many bins that hold almost nothing must not outvote the rest
 _NOISE_KEPT = 0.25  # of each bin's error power, per block: little, so that the step falls as a word begins
 
 
@@ -78,7 +79,7 @@ def _emit(
         targets[n] = d[n] if adapt else y
         errors[n] = targets[n] - y
         loudest = max(loudest, power(d[n]))
-        output[n] = 0 if is_click(loudest, y, errors[n]) else y
+        output[n] = 0 if is_click(loudest, errors[n]) else y
         error[n] = d[n] - output[n]
     peak[0] = loudest
 
@@ -113,7 +114,8 @@ def _learn(weights: Array, ring: Ring, pending: Array, learner: Learner, work: W
     for k in range(len(noise)):
         noise[k] = _NOISE_KEPT * noise[k] + (1 - _NOISE_KEPT) / block * power(get(errors, k)) + TINY
 
-    share, variance = weigh(evidence, _trial(tapered, quick_tapered, energy, noise, block), prior_variance(levels))
+    trial, scatter = _trial(tapered, quick_tapered, energy, noise, block, frame)
+    share, variance = weigh(evidence, trial, scatter, prior_variance(levels))
     if share:
         for i in range(len(weights)):
             move_toward(quick[i], share, weights[i])
@@ -146,15 +148,24 @@ def _error_spectra(errors: Array, frame: int, plain: Array, tapered: Array, work
 
 
 @kernel
-def _trial(errors: Array, quick_errors: Array, energy: Array, noise: Array, block: int) -> Trial:
-    agreement = gap = error = excitation = 0.0
+def _trial(
+    errors: Array, quick_errors: Array, energy: Array, noise: Array, block: int, frame: int
+) -> tuple[Trial, float]:
+    """A block's sums for `weigh`, and the variance that chance gives its agreement."""
+    floor = _FLOOR * noise.sum() / len(noise)
+    scatter = agreement = gap = error = excitation = 0.0
     for k in range(len(noise)):
-        term = terms(get(errors, k), get(errors, k) - get(quick_errors, k), block * energy[k], block * noise[k])
+        term = terms(
+            get(errors, k), get(errors, k) - get(quick_errors, k), block * energy[k], block * (noise[k] + floor)
+        )
         agreement += term[0]
+        scatter += term[0] ** 2
         gap += term[1]
         error += term[2]
         excitation += term[3]
-    return agreement, gap, error, excitation
+    bins = len(noise)  # means, since a real signal has half the bins of a complex one
+    alike = 2 * frame / block  # the taper and the padding make this many neighbouring bins vary together
+    return (agreement / bins, gap / bins, error / bins, excitation / bins), alike * scatter / (bins * frame / 2)
 
 
 @kernel
