@@ -14,6 +14,7 @@ from linbayes.core.typing import Array
 from linbayes.filters.recursions.common import TINY, copy, outgrown, power, prior_variance, regulariser
 from linbayes.filters.recursions.evidence import (
     AGREEMENT,
+    SIGNIFICANT,
     SUMS,
     is_astray,
     move_toward,
@@ -23,14 +24,17 @@ from linbayes.filters.recursions.evidence import (
     weigh,
 )
 
-TRACKED = SUMS + 10  # the present trial's sums, then these:
-PEAK, DELTA, _VARIANCE, _NOISE, _PROBES, _WAIT = range(SUMS, SUMS + 6)
-_ELAPSED, _STEPS, _DESIRED, _ERROR = range(SUMS + 6, TRACKED)  # totals over the trial's samples
+TRACKED = SUMS + 11  # the present trial's sums, then these:
+PEAK, DELTA, _VARIANCE, _NOISE, _PROBES, _WAIT, _LOUDEST = range(SUMS, SUMS + 7)
+_ELAPSED, _STEPS, _DESIRED, _ERROR = range(SUMS + 7, TRACKED)  # totals over the trial's samples
 
 _SPACING = 8  # samples from one probe to the next
 _FEWEST_PROBES = 8  # in a trial
+# An input that has so far explained nothing gives chance very many tries, so it must pass a harder test.
+_DOUBTFUL_PROBES = 24  # a vowel at the pitch of a hum must not fill many trials
+_DOUBTFUL_SIGNIFICANT = 4.5
 _NOISE_KEPT = 1 - 1 / 32  # of the error's power, per sample
-_NOVELTY = 1 / 3  # the share of a regressor taken to be new: successive ones are alike, unless the input is white
+_NOVELTY = 1 / 4  # the share of a regressor taken to be new: successive ones are alike, unless the input is white
 
 
 @kernel(inline=True)
@@ -43,17 +47,20 @@ def novel_energy(energy: float, previous_energy: float, overlap: Any) -> float:
 
 
 @kernel(inline=True)
-def kalman_step(tracked: Array, novel: float, d: Any, error: Any) -> float:
-    """Take in a sample, and return the step: the share of the error's power that the weights' variance accounts for."""
+def kalman_step(tracked: Array, novel: float, d: Any, error: Any, reuse: float) -> float:
+    """Take in a sample, and return the step: the share of the error's power that the weights' variance accounts for.
+
+    A recursion that makes `reuse` times as much of each sample takes steps that much smaller.
+    """
     tracked[_NOISE] = _NOISE_KEPT * tracked[_NOISE] + TINY + (1 - _NOISE_KEPT) * power(error)
     step = min(tracked[_VARIANCE] * novel / tracked[_NOISE], 1.0)
     tracked[PEAK] = max(tracked[PEAK], power(d))
     tracked[_WAIT] -= 1
     tracked[_ELAPSED] += 1
-    tracked[_STEPS] += step
+    tracked[_STEPS] += step * reuse
     tracked[_DESIRED] += power(d)
     tracked[_ERROR] += power(error)
-    return step
+    return step / reuse
 
 
 @kernel(inline=True)
@@ -68,9 +75,21 @@ def add_probe(tracked: Array, error: Any, gap: Any, novel: float, taps: int) -> 
     for k in range(SUMS):
         tracked[k] += term[k]
     tracked[_PROBES] += 1
-    spacing = 1 if tracked[_PROBES] < 256 + 4 * taps else _SPACING  # at first the main filter waits on the quick one
-    tracked[_WAIT] = spacing
-    return tracked[_ELAPSED] >= max(_FEWEST_PROBES * spacing, taps / 4)
+    tracked[_WAIT] = spacing = 1 if _is_opening(tracked, taps) else _SPACING
+    probes = _DOUBTFUL_PROBES if _is_doubtful(tracked, taps) else _FEWEST_PROBES
+    shortest = max(min(2 * taps, _FEWEST_PROBES * _SPACING), taps / 4)  # or held weights would be as good as live ones
+    return tracked[_ELAPSED] >= max(probes * spacing, shortest)
+
+
+@kernel(inline=True)
+def _is_doubtful(tracked: Array, taps: int) -> bool:
+    return tracked[_VARIANCE] == 0 and not _is_opening(tracked, taps)
+
+
+@kernel(inline=True)
+def _is_opening(tracked: Array, taps: int) -> bool:
+    """At first the main filter waits on the quick one, so every sample is a probe and trials are short."""
+    return tracked[_PROBES] < 256 + 4 * taps
 
 
 @kernel(allocates=False)
@@ -84,10 +103,14 @@ def end_trial(
     tracked[DELTA] = quick_regulariser(levels)
     tracked[_VARIANCE] /= 1 + _NOVELTY * tracked[_STEPS] / taps  # precisions add
     scatter = tracked[AGREEMENT] ** 2  # successive samples are alike, so only whole trials vary independently
-    share, variance = weigh(evidence, tracked, scatter, prior_variance(levels) * energy / novel)
+    significance = _DOUBTFUL_SIGNIFICANT if _is_doubtful(tracked, taps) else SIGNIFICANT
+    share, variance = weigh(evidence, tracked, scatter, prior_variance(levels) * energy / novel, significance)
     if share:
         move_toward(quick[1], share, weights)
         tracked[_VARIANCE] = raised(tracked[_VARIANCE], share, variance)
+    if energy > 16 * tracked[_LOUDEST]:  # the input has only now begun in earnest
+        tracked[_LOUDEST] = energy
+        tracked[_PROBES] = 0
     restart = outgrown(levels, energy)
     if restart:
         weights.fill(0)

@@ -80,6 +80,9 @@ def nlms(
     taps = len(weights)
     w = aligned(taps, weights)
     copy(weights, w)
+    if quick is not None:
+        q = aligned(2 * taps, weights).reshape(2, taps)
+        copy(quick.reshape(-1), q.reshape(-1))
     automatic_delta = adapt and fixed < 0 and quick is None
     gain, lagged, energy, rounding = carried[0], carried[1], carried[2].real, carried[3].real
     for n in range(len(d)):
@@ -116,14 +119,14 @@ def nlms(
         if quick is not None:
             if adapt and energy > TINY:
                 novel = novel_energy(energy, previous_energy, overlap)
-                gain = e * (1 / (energy + max(fixed, 0.0))) * kalman_step(tracked, novel, d[n], e)
+                gain = e * (1 / (energy + max(fixed, 0.0))) * kalman_step(tracked, novel, d[n], e, 1.0)
                 if is_click(tracked[PEAK], e):
                     output[n], error[n] = 0, d[n]
                 if is_probe(tracked):
                     gram = previous_energy, energy, overlap
-                    held = _project_pair(quick, line, last, now, (targets[0], d[n]), gram, tracked[DELTA])
+                    held = _project_pair(q, line, last, now, (targets[0], d[n]), gram, tracked[DELTA])
                     is_complete = add_probe(tracked, e, held - y, novel, taps)
-                    if is_complete and end_trial(w, quick, tracked, evidence, levels, energy, novel):
+                    if is_complete and end_trial(w, q, tracked, evidence, levels, energy, novel):
                         gain *= 0  # it was meant for the weights as they were
             targets[0] = d[n] if adapt else y
         elif adapt:
@@ -136,6 +139,8 @@ def nlms(
         rounding = np.finfo(np.float64).max  # a signal that follows rows must start its sums afresh
     carried[0], carried[1], carried[2], carried[3] = gain, lagged, energy, rounding
     copy(w, weights)
+    if quick is not None:
+        copy(q.reshape(-1), quick.reshape(-1))
 
 
 @kernel(allocates=False)
@@ -205,7 +210,7 @@ def affine_projection(
             y = output[n]
             before = (slot - 1) % order
             novel = novel_energy(energy, gram[before, before].real, gram[slot, before]) if order > 1 else energy
-            step = kalman_step(tracked, novel, d[n], e) / np.sqrt(order)  # each sample's noise is used `order` times
+            step = kalman_step(tracked, novel, d[n], e, np.sqrt(order))
             if is_click(tracked[PEAK], e):
                 output[n], error[n] = 0, d[n]
             if step > 0:

@@ -25,7 +25,7 @@ EVIDENCE = 5  # the first three of those over recent trials, then Σ scatter and
 _SCATTER, _LOG_VARIANCE = range(3, EVIDENCE)
 
 _KEPT = 1 - 1 / 32  # of the evidence, per trial
-_SIGNIFICANT = 3.5  # standard errors
+SIGNIFICANT = 3.5  # standard errors
 _UNSEEN = 4  # the variance over what the error shows: a coloured input leaves most of a change unheard at first
 
 
@@ -37,7 +37,7 @@ def terms(error: Any, gap: Any, energy: float, noise: float) -> Trial:
 
 
 @kernel
-def weigh(evidence: Array, trial: Any, scatter: float, prior: float) -> tuple[float, float]:
+def weigh(evidence: Array, trial: Any, scatter: float, prior: float, significance: float) -> tuple[float, float]:
     """Take in a trial's sums. Returns the share of the way to the quick weights to go, and their variance.
 
     The share is the slope of e against u, if that is significant. `scatter` is the variance that chance gives the
@@ -54,7 +54,7 @@ def weigh(evidence: Array, trial: Any, scatter: float, prior: float) -> tuple[fl
     gap = evidence[_GAP]
     slope = agreement / gap
     unexplained = max(1 - slope * agreement / (evidence[_ERROR] + TINY), 0.0)
-    if not agreement > _SIGNIFICANT * np.sqrt(evidence[_SCATTER] * unexplained) or evidence[_SCATTER] < TINY:
+    if not agreement > significance * np.sqrt(evidence[_SCATTER] * unexplained) or evidence[_SCATTER] < TINY:
         return 0.0, 0.0
     variance = np.exp(evidence[_LOG_VARIANCE] / evidence[_SCATTER])
     # If the errors are louder now than in the trials that gave the evidence, the excess is a wanted signal.

@@ -11,7 +11,16 @@ from linbayes.core.hints import no_overlap
 from linbayes.core.jit import kernel
 from linbayes.core.typing import Array
 from linbayes.filters.recursions.common import TINY, copy, is_click, outgrown, power, prior_variance, regulariser
-from linbayes.filters.recursions.evidence import Trial, is_astray, move_toward, quick_regulariser, raised, terms, weigh
+from linbayes.filters.recursions.evidence import (
+    SIGNIFICANT,
+    Trial,
+    is_astray,
+    move_toward,
+    quick_regulariser,
+    raised,
+    terms,
+    weigh,
+)
 from linbayes.filters.recursions.partitioned import (
     add_frame,
     add_response,
@@ -115,7 +124,7 @@ def _learn(weights: Array, ring: Ring, pending: Array, learner: Learner, work: W
         noise[k] = _NOISE_KEPT * noise[k] + (1 - _NOISE_KEPT) / block * power(get(errors, k)) + TINY
 
     trial, scatter = _trial(tapered, quick_tapered, energy, noise, block, frame)
-    share, variance = weigh(evidence, trial, scatter, prior_variance(levels))
+    share, variance = weigh(evidence, trial, scatter, prior_variance(levels), SIGNIFICANT)
     if share:
         for i in range(len(weights)):
             move_toward(quick[i], share, weights[i])
@@ -153,7 +162,8 @@ def _trial(
 ) -> tuple[Trial, float]:
     """A block's sums for `weigh`, and the variance that chance gives its agreement."""
     floor = _FLOOR * noise.sum() / len(noise)
-    scatter = agreement = gap = error = excitation = 0.0
+    total = energy.sum()
+    scatter = agreement = gap = error = loudness = excitation = 0.0
     for k in range(len(noise)):
         term = terms(
             get(errors, k), get(errors, k) - get(quick_errors, k), block * energy[k], block * (noise[k] + floor)
@@ -162,7 +172,10 @@ def _trial(
         scatter += term[0] ** 2
         gap += term[1]
         error += term[2]
-        excitation += term[3]
+        loudness += (term[1] + term[2]) * energy[k] / total
+        excitation += term[3] * energy[k] / total
+    # The variance is read where the input is strong: beside a tone, the other bins hold only the wanted signal.
+    excitation *= (gap + error) / (loudness + TINY)
     bins = len(noise)  # means, since a real signal has half the bins of a complex one
     alike = 2 * frame / block  # the taper and the padding make this many neighbouring bins vary together
     return (agreement / bins, gap / bins, error / bins, excitation / bins), alike * scatter / (bins * frame / 2)
