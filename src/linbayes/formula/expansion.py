@@ -119,7 +119,8 @@ class Expansion:
     def _special(self, call: Application) -> Terms:
         if call.function == "s":
             smooth = self._factors.smooth(call)
-            identity = ("s", frozenset(factor.expression for factor in smooth.factors), smooth.by and smooth.by.label)
+            columns = frozenset(factor.expression for factor in smooth.factors)
+            identity = ("s", columns, smooth.by and smooth.by.label, smooth.period)
             return Terms(specials={identity: Special(smooth, call.place)})
         argument = arguments_of(call)["x"]
         names = self._factors.names

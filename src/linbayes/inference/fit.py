@@ -78,6 +78,7 @@ class Batch:
     is_update: bool = False  # whether more may follow
     is_relative: bool = False  # of its weights
     known: Survey | None = None
+    is_compact: bool = False  # whether its splines stand as their own numbers
 
     def survey(self) -> Survey:
         return self.known or Survey(self.census, *self.blocks.fold(measure))

@@ -12,7 +12,7 @@ from linbayes.core.errors import InputError, warn
 from linbayes.core.jit import is_jit_enabled
 from linbayes.data.block import Block, joined
 from linbayes.data.census import Census
-from linbayes.data.moments import Survey
+from linbayes.data.moments import Survey, measure
 from linbayes.formula.tree import Column
 from linbayes.inference.fit import Batch, Earlier, RegressionFit, Settings
 from linbayes.inference.relative import Fitter, fit_weighted
@@ -92,8 +92,10 @@ def _encoded(batch: Batch, encoder: Encoder, is_gaussian: bool) -> Batch:
         is_complete = not (batch.is_update or survey.columns.missing.any() or encoder.table.columns.missing.any())
         if encoder.plain_splines and is_complete and is_jit_enabled():
             blocks = batch.blocks.map(encoder.compact)
+            batch = replace(batch, is_compact=True)
         return replace(batch, blocks=blocks, census=survey.census, known=survey)
-    return replace(batch, blocks=blocks, census=blocks.fold(Census.of))
+    census, *moments = blocks.fold(lambda block: (Census.of(block), *measure(block)))
+    return replace(batch, blocks=blocks, census=census, known=Survey(census, *moments))
 
 
 def _less_offset(block: Block) -> Block:

@@ -90,7 +90,7 @@ def _fit(
 
 def _may_be_updated(settings: Settings, batch: Batch, design: Design) -> bool:
     """A plain fit keeps the moments only where they cost next to nothing."""
-    is_small = batch.census.rows <= _FEW_ROWS and design.size <= choice.SMALL and batch.known is None
+    is_small = batch.census.rows <= _FEW_ROWS and design.size <= choice.SMALL and not batch.is_compact
     return batch.is_update or (is_small and settings.inference != "laplace")
 
 

@@ -208,7 +208,7 @@ class _Search:
         problem = self.problem
         prior = hyperparameters.prior
         rows = problem.survey.census.weight
-        found, occam = self._noise(hyperparameters)
+        found, occam = self._noise(hyperparameters, tuner)
         rung = refinement.Rung(self._at(prior, found.variance), Diagnostics("exact"))
         reporting = Reporting(Contrasts.reported(problem.design), _FAMILY.basis)
         posterior, summary = refinement.finished(problem, prior, rung, reporting)
@@ -217,7 +217,7 @@ class _Search:
         log_evidence = posterior.log_evidence + occam - rows * float(np.log(2 * np.pi * found.variance)) / 2
         return replace(posterior, noise=found, log_evidence=log_evidence), summary * found.variance
 
-    def _noise(self, hyperparameters: Hyperparameters) -> tuple[Noise, float]:
+    def _noise(self, hyperparameters: Hyperparameters, tuner: Tuner) -> tuple[Noise, float]:
         """Its posterior, with the effective degrees of freedom γ held; and what integrating over it adds to the log
         evidence at its mean. The likelihood is then σ^−(rows − γ) · exp(−residual squares / 2σ²).
         """
@@ -227,8 +227,12 @@ class _Search:
             fixed = np.count_nonzero(hyperparameters.prior.sd == np.inf)
             freedom = max(self.problem.survey.census.weight - fixed, 1)
             return Noise(np.array([hyperparameters.noise_sd**2]), np.ones(1), freedom=freedom), 0.0
-        moments = self.moments(hyperparameters)
-        effective = moments.total_effective(hyperparameters.prior)
+        assert tuner.last is not None
+        prior, moments = tuner.last
+        is_proper = prior.sd < np.inf
+        if abs(np.log(prior.sd[is_proper] / hyperparameters.prior.sd[is_proper])).max(initial=0) > 0.01:
+            prior, moments = hyperparameters.prior, self.moments(hyperparameters)
+        effective = moments.total_effective(prior)
         freedom = max(self.problem.survey.census.weight - effective, 1e-3)
         squares = max(moments.residual_squares, freedom * (hyperparameters.noise_sd or 0) ** 2 / 4)
 

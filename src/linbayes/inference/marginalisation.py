@@ -24,7 +24,7 @@ from linbayes.solvers.block import BlockCovariance
 from linbayes.solvers.dense import DenseCovariance
 
 LEVELS = (np.arange(512) + 0.5) / 512  # at which each coordinate's quantiles are kept
-_NODES = (1.1, 2.3, 3.6, 5.2, 7.2, 10, 14)  # sds from the centre
+_NODES = (1.3, 2.9, 4.9, 7.2, 10, 14)  # sds from the centre
 _NEGLIGIBLE = 5.0  # a fall in the log density
 _CERTAIN = 0.04  # an sd of a coordinate, below which the average variance is as good as the integral
 
@@ -46,7 +46,8 @@ def marginalised(
     sds = np.sqrt(components.variances(effective, prior.dimension))
     quantiles = tuner.mode[:, None] + np.outer(sds * (not components.is_flat), ndtri(LEVELS))
     core = _core(posterior.covariance)
-    if under is None or core is None or components.is_flat or not tuner.design.has_written_components:
+    is_wanted = tuner.design.has_written_components and not components.is_flat and sds.max() > _CERTAIN
+    if under is None or core is None or not is_wanted:
         return replace(posterior, variances=quantiles)
     centre = components.coordinates(prior)
     central = under(prior)

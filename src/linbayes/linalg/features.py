@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from linbayes.core.arrays import beside, to_host
-from linbayes.core.typing import Array, Sparse
+from linbayes.core.typing import Array, Matrix, Sparse
 from linbayes.linalg import products
 
 _FEW_VECTORS = 1  # up to which a sparse matrix is read once for each, rather than once for all
@@ -166,6 +166,10 @@ class Features:
     def _csr(self) -> tuple[Array, Array, Array]:
         assert self.sparse is not None
         return self.sparse.indptr, self.sparse.indices, self.sparse.data
+
+
+def dense_of(matrix: Matrix) -> Array:
+    return matrix.toarray() if isinstance(matrix, sparse.sparray) else matrix
 
 
 def _kernels() -> ModuleType:

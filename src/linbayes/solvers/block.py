@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from linbayes.core.pool import interruptibly
-from linbayes.core.typing import Array, Sparse
-from linbayes.linalg.features import Features
+from linbayes.core.typing import Array, Matrix, Sparse
+from linbayes.linalg.features import Features, dense_of
 from linbayes.solvers.base import Covariance, Factorisation, SiteVariances, Solver
 from linbayes.solvers.curvature import Curvature, Form
 from linbayes.solvers.dense import DenseCovariance, robust_inverse_factor
@@ -198,8 +198,8 @@ class BlockSolver(Solver):
         is_level = np.zeros(len(precision), bool)
         is_level[np.r_[*self.levels]] = True
         core_at = np.flatnonzero(~is_level)
-        core_rows = matrix[core_at]
-        schur = core_rows[:, core_at].toarray()
+        core_rows = matrix[core_at] if len(core_at) > self.width else _first_rows(matrix, self.width)
+        schur = dense_of(core_rows[:, core_at])
         # The levels sum to the constant, so only the prior keeps the difference positive. Where that is lost in the
         # rounding of the sums, rounding stands in for it.
         schur.flat[:: len(schur) + 1] += precision[core_at] + 1e-13 * schur.diagonal()
@@ -218,12 +218,12 @@ class BlockSolver(Solver):
         core = DenseCovariance(interruptibly(robust_inverse_factor, schur), self.basis)
         return BlockFactorisation(BlockCovariance(core, coupling, variance, is_level, root))
 
-    def _as_features(self, border: Sparse, scale: Array) -> Features:
+    def _as_features(self, border: Matrix, scale: Array) -> Features:
         """The columns of a matrix of the core by the levels, each times its scale."""
         size = border.shape[0]
-        features = Features(size, border[: self.width].toarray() * scale, slice(0, self.width))
+        features = Features(size, dense_of(border[: self.width]) * scale, slice(0, self.width))
         if size > self.width:
-            features.sparse = border[self.width :].T.tocsr()
+            features.sparse = sparse.csr_array(border[self.width :].T)
             features.sparse.data *= np.repeat(scale, np.diff(features.sparse.indptr))
             features.sparse_at = slice(self.width, size)
         return features
@@ -239,3 +239,10 @@ class BlockSolver(Solver):
         roots = np.linalg.inv(np.linalg.cholesky(blocks)).mT
         parts = [[sparse.diags_array(roots[:, a, b]) if a <= b else None for b in range(count)] for a in range(count)]
         return sparse.block_array(parts, format="csr")
+
+
+def _first_rows(matrix: Sparse, count: int) -> Array:
+    """Dense, without the copy that slicing makes."""
+    cells = slice(matrix.indptr[count])
+    parts = (matrix.data[cells], matrix.indices[cells], matrix.indptr[: count + 1])
+    return sparse.csr_array(parts, (count, matrix.shape[1])).toarray()

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from linbayes.core.typing import Array, Matrix, Sparse
-from linbayes.linalg.features import Features
+from linbayes.linalg.features import Features, dense_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,7 @@ class Gram:
 
     def explicit(self, form: str) -> Matrix:
         is_sparse = form == "sparse"
-        matrix = sparse.csr_array(self.matrix) if is_sparse else _dense(self.matrix)
+        matrix = sparse.csr_array(self.matrix) if is_sparse else dense_of(self.matrix)
         if self.basis is not None:
             matrix = _sandwich(sparse.csr_array(self.basis.T) if is_sparse else self.basis.T, matrix)
         if self.classes is None:
@@ -143,17 +143,13 @@ class BorderedGram:
         )
 
 
-def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if isinstance(matrix, sparse.sparray) else matrix
-
-
 def _sandwich(outer: Matrix, matrix: Matrix) -> Matrix:
     """outer · matrix · outerᵀ for a symmetric matrix, in each predictor's block of it."""
     count = matrix.shape[0] // outer.shape[1]
     if count > 1 and sparse.issparse(outer):
         outer = sparse.kron(sparse.eye_array(count), outer, "csr")
     elif count > 1:
-        blocks = _dense(matrix).reshape(count, outer.shape[1], count, -1).swapaxes(1, 2)
+        blocks = dense_of(matrix).reshape(count, outer.shape[1], count, -1).swapaxes(1, 2)
         return (outer @ blocks @ outer.T).swapaxes(1, 2).reshape(count * len(outer), -1)
     product = outer @ (outer @ matrix).T
     return product.tocsr() if isinstance(product, sparse.sparray) else product

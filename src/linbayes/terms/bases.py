@@ -18,7 +18,7 @@ from linbayes.data.schema import check_levels, positions
 from linbayes.data.source import Source
 from linbayes.data.words import Documents
 from linbayes.formula.tree import Column, Product, Smooth, label_of
-from linbayes.terms.factors import Factors
+from linbayes.terms.factors import Factors, Lookup
 from linbayes.terms.plan import Plan
 from linbayes.terms.splines import BINS, Spline
 
@@ -40,7 +40,12 @@ class _Distinct:
 
 
 def _union(parts: tuple[Array, ...]) -> Array:
-    values = np.sort(np.concatenate(parts))
+    values = np.concatenate(parts)
+    if values.dtype != object and len(values) and abs(values).max() < 4 * len(values):
+        whole = values.astype(int)
+        if (whole == values).all():  # which need no sort
+            return (np.flatnonzero(np.bincount(whole - whole.min())) + whole.min()).astype(values.dtype)
+    values.sort()
     return values[np.append(True, values[1:] != values[:-1])[: len(values)]]
 
 
@@ -124,6 +129,9 @@ class Bases:
         """The levels of a number that is taken as a category."""
         return None if _is_coded(plan, plan.categories[label].expression) else np.array(self.levels[label], float)
 
+    def lookup(self, plan: Plan, label: str) -> Lookup | None:
+        return None if (values := self.values(plan, label)) is None else Lookup(values)
+
     def shape(self, factors: Product) -> tuple[int, ...]:
         """Of the grid of their cells."""
         return tuple(max(len(self.levels[factor.label]), 1) for factor in factors)
@@ -132,7 +140,7 @@ class Bases:
         shape = self.shape(crossed)
         if np.prod(shape, dtype=float) > 2.0**62:
             raise LimitError(f"{label_of(crossed)} has too many combinations of levels. Make one column of them.")
-        values = [self.values(plan, factor.label) for factor in crossed]
+        values = [self.lookup(plan, factor.label) for factor in crossed]
 
         def of_block(block: Block) -> _Distinct:
             codes = np.array(list(map(Factors(plan, block).codes, crossed, values)))

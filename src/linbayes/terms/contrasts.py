@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from linbayes.core.typing import Array, Matrix
+from linbayes.linalg.features import dense_of
 from linbayes.terms.design import Design
 
 _MOST_CELLS = 1 << 21
@@ -122,10 +123,10 @@ class Contrasts:
         variances = diagonal.copy()
         step = max(_MOST_CELLS // len(diagonal), 1)
         for first in range(0, functions.shape[0], step):
-            image = times(_dense(functions[first : first + step]))
-            variances += (_dense(loadings[first : first + step]) * (image + _shifted(image, functions, loadings))).sum(
-                0
-            )
+            image = times(dense_of(functions[first : first + step]))
+            variances += (
+                dense_of(loadings[first : first + step]) * (image + _shifted(image, functions, loadings))
+            ).sum(0)
         return np.maximum(variances[self.order], 0)
 
     def of_variances(self, variance: Array) -> Array:
@@ -197,7 +198,3 @@ def _stacked(vectors: list[_Vector], size: int) -> Matrix:
         for at, values in vector:
             row[at] += values
     return matrix
-
-
-def _dense(matrix: Matrix) -> Array:
-    return matrix.toarray() if isinstance(matrix, sparse.sparray) else matrix

@@ -23,7 +23,7 @@ from linbayes.data.words import Documents
 from linbayes.formula.parser import parse
 from linbayes.formula.tree import Column, Product, Smooth, label_of
 from linbayes.terms.bases import KNOTS, Bases, legendre, spline_key
-from linbayes.terms.factors import Factors, looked_up
+from linbayes.terms.factors import Factors, Lookup
 from linbayes.terms.plan import Monomial, Plan, Power
 from linbayes.terms.splines import Spline, harmonics
 
@@ -233,8 +233,8 @@ class Encoder:
         return list(map(self.centres, self.plan.monomials))
 
     @cached_property
-    def _values(self) -> dict[str, Array | None]:
-        return {label: self.bases.values(self.plan, label) for label in self.plan.categories}
+    def _values(self) -> dict[str, Lookup | None]:
+        return {label: self.bases.lookup(self.plan, label) for label in self.plan.categories}
 
     @cached_property
     def _word_positions(self) -> list[dict[str, int]]:
@@ -272,7 +272,7 @@ class Encoder:
             return codes[0]
         crossing = self.crossing(monomial)
         keys = np.ravel_multi_index(tuple(codes), self.bases.shape(monomial.categories), mode="clip")
-        cells = np.append(crossing.codes, [UNSEEN, MISSING])[looked_up(keys, crossing.keys)]
+        cells = np.append(crossing.codes, [UNSEEN, MISSING])[Lookup(crossing.keys)(keys)]
         least = np.min(codes, axis=0)
         return np.where(least < 0, least, cells)
 

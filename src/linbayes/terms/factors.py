@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -35,13 +36,13 @@ class Factors:
         values = self.number(factor.expression, factor.label)[self.block.weights() > 0]
         return values[~np.isnan(values)]
 
-    def codes(self, factor: Factor, values: Array | None) -> Array:
-        """`values` are the sorted levels of a number that is taken as a category."""
-        if values is None:
+    def codes(self, factor: Factor, levels: Lookup | None) -> Array:
+        """`levels` are those of a number that is taken as a category."""
+        if levels is None:
             assert isinstance(factor.expression, Column)
             return self.block.codes[self.plan.schema.category_at.index(self.plan.position[factor.expression.name])]
         numbers = self.number(factor.expression, factor.label)
-        return np.where(np.isnan(numbers), MISSING, looked_up(numbers, values))
+        return np.where(np.isnan(numbers), MISSING, levels(numbers))
 
     def _column(self, name: str) -> Array:
         column = self.block.columns(np.searchsorted(self.plan.schema.number_at, [self.plan.position[name]]))
@@ -59,19 +60,29 @@ class Factors:
             )
 
 
-def _is_compact(known: Array, rows: int) -> bool:
-    """Whole numbers, in a range not much longer than the rows."""
-    return bool(known[-1] - known[0] < 16 * rows and (known == known.round()).all())
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """From values to their positions among some sorted known ones, or UNSEEN."""
 
+    known: Array
 
-def looked_up(values: Array, known: Array) -> Array:
-    """Each value's position among the sorted known ones, or UNSEEN."""
-    if not len(known):
-        return np.full(len(values), UNSEEN)
-    if _is_compact(known, len(values)):  # a table is quicker than a search
+    @cached_property
+    def table(self) -> Array | None:
+        """Quicker than a search, for whole numbers that lie close together. It ends with a place for all others."""
+        known = self.known
+        if not len(known) or known[-1] - known[0] > 16 * len(known) or (known != known.round()).any():
+            return None
         table = np.full(int(known[-1] - known[0]) + 2, UNSEEN, np.int32)
         table[(known - known[0]).astype(int)] = np.arange(len(known))
-        places = np.nan_to_num(values - known[0], nan=-1).clip(-1, len(table) - 1)
-        return np.where(places == (whole := places.astype(int)), table[whole], UNSEEN)
-    at = np.minimum(np.searchsorted(known, values), len(known) - 1)
-    return np.where(known[at] == values, at, UNSEEN)
+        return table
+
+    def __call__(self, values: Array) -> Array:
+        known = self.known
+        if not len(known):
+            return np.full(len(values), UNSEEN)
+        if self.table is None:
+            at = np.minimum(np.searchsorted(known, values), len(known) - 1)
+            return np.where(known[at] == values, at, UNSEEN)
+        places = np.fmin(np.fmax(values - known[0], -1), len(self.table) - 1)
+        whole = places.astype(int)
+        return np.where(places == whole, self.table[whole], UNSEEN)
