@@ -159,7 +159,12 @@ def test_batches_and_halves_equal_the_single_fit(settings):
         else [model, Model(**settings).fit(frame[:25], "y").merge(Model(**settings).fit(frame[25:], "y"))]
     )
     for each in models:
-        assert_allclose(each.coef_[:5], whole.coef_[:5], atol=1e-9)  # the levels keep the stream's first reference
+        found = dict.fromkeys(each.references_.values(), 0) | dict(zip(each.coef_names_, each.coef_, strict=True))
+        assert found.keys() == {*whole.coef_names_, *whole.references_.values()}
+        zero = found[whole.references_["g"]] if whole.references_ else 0  # a stream keeps its first reference
+        assert_allclose(
+            [found[name] - zero * name.startswith("g") for name in whole.coef_names_], whole.coef_, atol=1e-9
+        )
         assert_allclose(each.predict_interval(frame), whole.predict_interval(frame), atol=1e-9)
         assert each.log_evidence_ == pytest.approx(whole.log_evidence_, abs=1e-8)
 
